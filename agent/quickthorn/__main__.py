@@ -1,0 +1,3 @@
+from quickthorn.cli import main
+
+main()

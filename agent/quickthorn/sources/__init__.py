@@ -1,0 +1,1 @@
+"""Where packets, flow records and requests come from."""

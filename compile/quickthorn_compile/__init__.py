@@ -1,0 +1,1 @@
+"""The workstation side of Quickthorn: training, evaluation and compilation."""

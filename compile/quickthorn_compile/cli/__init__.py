@@ -1,0 +1,1 @@
+"""The workstation commands, which join `quickthorn` through entry points."""
