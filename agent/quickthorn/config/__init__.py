@@ -1,0 +1,1 @@
+"""The gateway's settings: `schema` says what they are, and `reader` reads them from YAML."""

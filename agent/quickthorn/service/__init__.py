@@ -1,0 +1,1 @@
+"""The running agent: sources and plug-ins around the engine."""
