@@ -1,0 +1,125 @@
+"""A model as it goes into a bundle: the fitted thing itself, and how the agent is to run it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from msgspec.structs import asdict
+
+from quickthorn.batch import Input
+from quickthorn.errors import InputError
+from quickthorn.model.bundle import Bundle, BundleLocation
+from quickthorn.model.manifest import BENIGN, ModelSpec
+from quickthorn.model.preprocessing import Preprocessing
+from quickthorn.model.rows import unnamed_features
+from quickthorn_compile.codegen.checkpoint import to_treelite
+from quickthorn_compile.codegen.dense import DenseModel
+from quickthorn_compile.codegen.forest import Forest
+from quickthorn_compile.codegen.importers import read_checkpoint
+from quickthorn_compile.codegen.importers.fitted import Fitted, Scorer
+
+try:
+    from quickthorn.features import FEATURES
+except ImportError:
+    FEATURES = {}
+
+BENIGN_SPELLINGS = (BENIGN, "normal")
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    """What is left as None is taken from the model, where it knows."""
+
+    model: Any
+    """A fitted tree model or the path of one, a Treelite model, or a DenseModel."""
+    _: KW_ONLY
+    name: str | None = None
+    input: Input | None = None
+    features: Sequence[str] | None = None
+    revisions: Mapping[str, int] | None = None
+    """By default, those of this release's features."""
+    classes: Sequence[str] | None = None
+    threshold: float | None = None
+    preprocessing: Preprocessing | None = None
+    training: Mapping[str, Any] | None = None
+    explains: str | None = None
+    score: Scorer | None = None
+    """The trainer's own scoring, to check a Treelite or dense model against. It gets rows after preprocessing."""
+
+
+def read_sources(bundle: BundleLocation) -> list[ModelSource]:
+    """The models of a bundle, ready to be built again. None of the bundle's code is run, or even unpacked."""
+    with Bundle(bundle) as opened:
+        return [
+            ModelSource(_decode(entry.source_format, opened.read(entry.source)), **asdict(entry.spec))
+            for entry in opened.manifest.models
+        ]
+
+
+def _decode(source_format: str, data: bytes) -> Any:
+    return DenseModel.decode(data) if source_format == "dense" else read_checkpoint(data)
+
+
+def encode_source(model: Forest | DenseModel) -> tuple[Literal["treelite", "dense"], bytes]:
+    if isinstance(model, DenseModel):
+        return "dense", model.encode()
+    return "treelite", to_treelite(model).serialize_bytes()
+
+
+def make_spec(source: ModelSource, fitted: Fitted) -> ModelSpec:
+    """Fill in what the source leaves open, and refuse what does not fit the model."""
+    columns = fitted.model.columns
+    features = tuple(source.features if source.features is not None else fitted.features or unnamed_features(columns))
+    if not source.preprocessing and len(features) != columns:
+        raise InputError(f"the model takes {columns} features, but {len(features)} are named")
+    input_ = source.input or max(FEATURES, key=lambda name: _rank(name, features), default="flow")
+    known = FEATURES.get(input_, {})
+    revisions = {name: known[name] for name in features if name in known}
+    fields = {
+        "name": source.name or fitted.family,
+        "input": input_,
+        "features": features,
+        "revisions": dict(revisions if source.revisions is None else source.revisions),
+        "classes": _classes(source, fitted),
+        "threshold": fitted.threshold if source.threshold is None else source.threshold,
+        "preprocessing": source.preprocessing,
+        "training": dict(source.training or {}),
+        "explains": source.explains,
+    }
+    try:  # By way of JSON, so that what is built is what a gateway will read.
+        spec = msgspec.json.decode(msgspec.json.encode(fields, enc_hook=_plain), type=ModelSpec)
+    except msgspec.ValidationError as error:
+        raise InputError(f"the model cannot be described: {error}") from None
+    if spec.columns != columns:
+        raise InputError(f"the model takes {columns} columns, but its preprocessing gives {spec.columns}")
+    if BENIGN not in spec.classes and not spec.explains and len(revisions) == len(features):
+        raise InputError(
+            f"the agent cannot tell which of {', '.join(spec.classes)} is harmless: "
+            f"give the classes in that order, with that one named {BENIGN}"
+        )
+    return spec
+
+
+def _rank(input_: Input, features: Sequence[str]) -> tuple[int, bool]:
+    """The input that has most of the features is the model's. Failing that, it is flows, as in most tables."""
+    return sum(name in FEATURES[input_] for name in features), input_ == "flow"
+
+
+def _classes(source: ModelSource, fitted: Fitted) -> list[str]:
+    count = max(fitted.model.outputs, 2)
+    unnamed = [BENIGN, "anomaly"] if count == 2 else [BENIGN, *(f"class_{index}" for index in range(1, count))]
+    classes = list(source.classes if source.classes is not None else fitted.classes or unnamed)
+    if len(classes) != count:
+        raise InputError(f"the model has {count} classes, but {len(classes)} are named")
+    harmless = [index for index, name in enumerate(classes) if str(name).casefold() in BENIGN_SPELLINGS]
+    if len(harmless) == 1:
+        classes[harmless[0]] = BENIGN
+    return classes
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    raise InputError(f"a {type(value).__name__} cannot go into a bundle's manifest")
