@@ -8,7 +8,7 @@ from datetime import datetime
 from difflib import get_close_matches
 from ipaddress import ip_address, ip_network
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import yaml
@@ -51,6 +51,15 @@ class LabelledFile:
     name: str
     network: str
     path: Path
+    attacks: tuple[Attack, ...] = ()
+
+
+class LabelledTraffic(NamedTuple):
+    """The same in memory: a capture that was read, or synthetic traffic."""
+
+    name: str
+    network: str
+    packets: Packets
     attacks: tuple[Attack, ...] = ()
 
 
