@@ -1,0 +1,61 @@
+"""Recognises columns that say who, when or which row, and so would teach a model one lab and not one attack."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from quickthorn_compile.data.cells import is_text
+from quickthorn_compile.data.names import UNNAMED, snake_case
+
+ADDRESS = "an address"
+TIME = "a time"
+_END = "(src|source|dst|dest|destination|client|server|remote|local)"
+_BY_NAME = {
+    ADDRESS: rf"(ipv[46]_)?({_END}|s|d)_?(ip|addr|mac|oui|host)(_?addr)?(ess)?|(ip|mac)(_?addr(ess)?)?"
+    rf"|(ip|ipv6|eth)_{_END}(_host)?|id_(orig|resp)_h|src|dst",
+    "a source port": r"((l4|tcp|udp)_)?(src|source|client|s)_?port|id_orig_p",
+    "a flow id": r"(flow|community|session|conn|connection|request)_?id|uid|uuid|tunnel_parents|tcp_stream",
+    "a row index": rf"id|index|idx|no|row(_?(id|number))?|pk_?seq_?id|frame_number|{UNNAMED}(_\d+)*",
+    TIME: r"ts|[sl]?time|(.*_)?time_?stamp(_.*)?|date(_?time)?|frame_time(_epoch)?|(first|last)_switched"
+    r"|(flow_)?(start|end)(_?time)?(_(s|ms|milliseconds))?|started|ended|(.*_)?(first|last)_seen(_ms)?",
+}
+_BY_TEXT = {
+    ADDRESS: r"\d{1,3}(\.\d{1,3}){3}(:\d+)?|[0-9a-fA-F]{0,4}(:[0-9a-fA-F]{0,4}){3,7}|[0-9a-fA-F]*::[0-9a-fA-F]*",
+    TIME: r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4}|\d\d?:\d\d)([ T,:].*)?"
+    r"|[A-Za-z]{3,9} \d\d?,? \d{4}.*",
+}
+_EPOCH_S = (0.9e9, 2.5e9)  # 1998 to 2049
+_SAMPLE_ROWS = 2000
+_FEWEST_ROWS = 30
+
+
+def identifier_kind(column: pd.Series) -> str | None:
+    """What the column identifies, going by its name and then by its values, or None for an ordinary feature."""
+    name = snake_case(str(column.name))
+    for kind, pattern in _BY_NAME.items():
+        if re.fullmatch(pattern, name):
+            return kind
+    values = column.dropna()
+    if is_text(values):
+        return _text_kind(values)
+    return _number_kind(values.to_numpy()) if len(values) >= _FEWEST_ROWS else None
+
+
+def _text_kind(values: pd.Series) -> str | None:
+    sample = values.iloc[:: len(values) // _SAMPLE_ROWS + 1]
+    for kind, pattern in _BY_TEXT.items():
+        if len(sample) and sample.str.fullmatch(pattern).mean() > 0.9:
+            return kind
+    return None
+
+
+def _number_kind(values: np.ndarray) -> str | None:
+    if not np.isfinite(values).all():
+        return None
+    if np.mean(np.diff(values) == 1) > 0.95:
+        return "a row index"
+    first, last = _EPOCH_S
+    if any(first * unit < values.min() and values.max() < last * unit for unit in (1, 1e3, 1e6, 1e9)):
+        return TIME
+    return None

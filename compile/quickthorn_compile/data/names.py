@@ -1,0 +1,66 @@
+"""Column names: one spelling for each, and finding the column that a user or a model means."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+import pandas as pd
+
+from quickthorn.errors import InputError
+from quickthorn.meter.cic_names import cic_name
+
+UNNAMED = "unnamed"
+
+
+def column_key(name: str) -> str:
+    """What two spellings of one name have in common."""
+    return "_".join(name.casefold().replace("_", " ").replace("-", " ").split())
+
+
+def snake_case(name: str) -> str:
+    return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+
+
+def name_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """Give each column a name of its own, and drop exact repeats and spreadsheet padding.
+
+    CICFlowMeter's names are applied only to a table that is mostly its columns: another meter's
+    "Flow Duration" has other units.
+    """
+    spellings = [" ".join(str(name).split()) for name in frame.columns]
+    known = [cic_name(name) for name in spellings]
+    is_cic = 2 * sum(map(bool, known)) >= len(known)
+    columns: dict[str, pd.Series] = {}
+    taken: dict[str, str] = {}
+    for spelling, cic, (_, column) in zip(spellings, known, frame.items(), strict=True):
+        name = (cic if is_cic else None) or spelling or UNNAMED
+        twin = taken.get(column_key(name))
+        if (not spelling and column.isna().all()) or (twin and columns[twin].equals(column)):
+            continue
+        while column_key(name) in taken:
+            name += ".1"
+        taken[column_key(name)] = name
+        columns[name] = column
+    return pd.DataFrame(columns, copy=False)
+
+
+def match_column(wanted: str, names: Iterable[str]) -> str | None:
+    """The column that `wanted` names, in any letter case or any of CICFlowMeter's spellings."""
+    by_key = {column_key(name): name for name in names}
+    return by_key.get(column_key(wanted)) or by_key.get(cic_name(wanted) or "")
+
+
+def find_column(wanted: str, names: Iterable[str]) -> str:
+    names = list(names)
+    if found := match_column(wanted, names):
+        return found
+    close = get_close_matches(wanted, names, n=1)
+    hint = f"did you mean {close[0]!r}?" if close else f"its columns are {listed(names)}"
+    raise InputError(f"the table has no column {wanted!r}: {hint}")
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    """Names for a one-line message."""
+    names = list(names)
+    shown = ", ".join(repr(name[:60]) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"

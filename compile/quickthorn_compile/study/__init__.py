@@ -1,0 +1,1 @@
+"""Comparisons of learners: folds, scores, costs, and the report."""
