@@ -12,10 +12,12 @@ import os
 import sys
 import weakref
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from quickthorn.errors import InputError
+from quickthorn.model.call import Call
 from quickthorn.model.preprocessing import Rows
 
 
@@ -44,21 +46,35 @@ class Library:
         except BaseException:
             os.close(descriptor)
             raise
-        weakref.finalize(self, _unload, library._handle, descriptor).atexit = False
-        try:
-            self.columns: int = library.quickthorn_columns()
-            self.outputs: int = library.quickthorn_outputs()
-            library.quickthorn_kernel.restype = ctypes.c_char_p
-            self.kernel: str = library.quickthorn_kernel().decode()
-            self._predict = library.quickthorn_predict
-            self._predict.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
-        except AttributeError:
-            raise InputError("the library is not a Quickthorn model: rebuild it with `quickthorn compile`") from None
+        weakref.finalize(library, _unload, library._handle, descriptor).atexit = False
+        self._library = library
+        self.columns: int = self._function("quickthorn_columns")()
+        self.outputs: int = self._function("quickthorn_outputs")()
+        address = ctypes.cast(self._function("quickthorn_predict"), ctypes.c_void_p).value or 0
+        self.scores = Call(address, self.columns, self.outputs, library).scores
+
+    @property
+    def kernel(self) -> str:
+        """The code that this CPU runs, such as "vector/avx2"."""
+        name = self._function("quickthorn_kernel")
+        name.restype = ctypes.c_char_p
+        return str(name().decode())
+
+    def step_down(self) -> bool:
+        """Go over to the kernel of the next simpler CPU, to test or time it. False if there is none."""
+        return self.kernel.startswith("vector/") and bool(self._function("quickthorn_step_down")())
 
     def predict(self, rows: Rows) -> Rows:
-        scores = np.empty(len(rows) if self.outputs == 1 else (len(rows), self.outputs), np.float32)
-        self._predict(rows.ctypes.data, len(rows), scores.ctypes.data)
+        scores: Rows | None = self.scores(np.require(rows, np.float32, ["C", "A", "E"]))
+        if scores is None:
+            raise ValueError(f"the library takes rows of shape (n, {self.columns}), not {rows.shape}")
         return scores
+
+    def _function(self, name: str) -> Any:
+        try:
+            return self._library[name]
+        except AttributeError:
+            raise InputError("the library is not a Quickthorn model: rebuild it with `quickthorn compile`") from None
 
 
 def _open(descriptor: int) -> ctypes.CDLL:

@@ -23,9 +23,8 @@ class Model:
         self.spec = entry.spec
         self.features = entry.spec.features
         self.label = entry.label
-        self.kernel = library.kernel
-        """The code that this CPU runs, such as "vector/avx2"."""
-        self._library = library
+        self.library = library
+        self._direct = None if entry.spec.preprocessing else library.scores
         classes = entry.spec.classes
         self._benign = classes.index(BENIGN) if BENIGN in classes else None
         self._attacks = np.flatnonzero([name != BENIGN for name in classes])
@@ -36,9 +35,12 @@ class Model:
         A C-contiguous float32 array is used as it is, and anything else is rounded to one. A data frame or a
         mapping gives its columns by name. NaN is a missing value.
         """
+        scores: Rows | None = self._direct(rows) if self._direct else None
+        if scores is not None:
+            return scores
         preprocessing = self.spec.preprocessing
         rows = as_rows(rows, self.features, preprocessing)
-        return self._library.predict(preprocessing.apply(rows) if preprocessing else rows)
+        return self.library.predict(preprocessing.apply(rows) if preprocessing else rows)
 
     def attack_scores(self, rows: Any) -> tuple[Rows, NDArray[np.intp]]:
         """For each row, the score of its being any attack, and the index in `spec.classes` of the likeliest one.

@@ -1,17 +1,52 @@
 """Turns what callers have (arrays, lists, data frames, columns of text) into the rows that a model takes."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from quickthorn.errors import InputError
+from quickthorn.meter.cic_names import cic_name
 from quickthorn.model.preprocessing import Numeric, Preprocessing, Rows, category_code
+
+LABEL_NAMES = ("label", "class", "target", "y")
 
 
 def unnamed_features(count: int) -> tuple[str, ...]:
     """The names of the features of a model that was fitted on a bare array."""
     return tuple(f"f{index}" for index in range(count))
+
+
+def column_key(name: str) -> str:
+    """What two spellings of one name have in common."""
+    return "_".join(name.casefold().replace("_", " ").replace("-", " ").split())
+
+
+def find_columns(features: tuple[str, ...], names: Iterable[Any]) -> list[Any]:
+    """The column of each feature, in any letter case or any of CICFlowMeter's spellings.
+
+    Unnamed features take the columns in order, less a label, if that leaves as many as there are features.
+    """
+    names = list(names)
+    if set(features) <= set(names):
+        return list(features)
+    by_key = {cic_name(str(name)): name for name in reversed(names)} | {column_key(str(name)): name for name in names}
+    by_key.pop(None, None)
+    found = [by_key.get(column_key(name), by_key.get(cic_name(name))) for name in features]
+    missing = [name for name, column in zip(features, found, strict=True) if column is None]
+    if not missing:
+        return found
+    if features == unnamed_features(len(features)) or all(isinstance(name, int) for name in names):
+        if len(names) > len(features):
+            names = [name for name in names if column_key(str(name)) not in LABEL_NAMES]
+        if len(names) == len(features):
+            return names
+        raise InputError(
+            f"the model takes {len(features)} columns by position, and the table has {len(names)}: "
+            "leave out the others, or name the model's features when you compile it"
+        )
+    raise InputError(f"the table lacks {len(missing)} of the model's features: {', '.join(missing[:8])}")
 
 
 def category_codes(values: Any) -> NDArray[np.float64]:
@@ -27,10 +62,9 @@ def table_rows(
     table: Any, features: tuple[str, ...], preprocessing: Preprocessing | None = None, dtype: DTypeLike = np.float32
 ) -> NDArray[Any]:
     """Take the features by name from a data frame or a mapping of columns. Categorical ones may hold text."""
-    if missing := [name for name in features if name not in table]:
-        raise InputError(f"the table lacks {len(missing)} of the model's features: {', '.join(missing[:8])}")
-    rows = np.empty((len(table[features[0]]), len(features)), dtype)
-    for index, name in enumerate(features):
+    names = find_columns(features, table.keys())
+    rows = np.empty((np.size(table[names[0]]), len(features)), dtype)
+    for index, name in enumerate(names):
         numeric = preprocessing is None or isinstance(preprocessing.steps[index], Numeric)
         try:
             with np.errstate(over="ignore"):
@@ -43,9 +77,7 @@ def table_rows(
 def as_rows(data: Any, features: tuple[str, ...], preprocessing: Preprocessing | None) -> Rows:
     """A C-contiguous float32 (n, features) array. Named columns go by name, if the model has names for them."""
     if hasattr(data, "keys"):
-        named = features != unnamed_features(len(features)) and not all(isinstance(key, int) for key in data)
-        if named or features[0] in data:
-            return table_rows(data, features, preprocessing)
+        return table_rows(data, features, preprocessing)
     try:
         with np.errstate(over="ignore"):
             rows = np.require(data, np.float32, ["C", "A", "E"])

@@ -20,6 +20,7 @@ from quickthorn_compile.codegen import backends
 from quickthorn_compile.codegen.check import Agreement, check_probes
 from quickthorn_compile.codegen.importers import import_model
 from quickthorn_compile.codegen.sources import ModelSource, encode_source, make_spec, read_sources
+from quickthorn_compile.codegen.table_check import TableCheck, check_table
 from quickthorn_compile.codegen.toolchain import build_library
 
 SOURCE_FILES = {"treelite": "source.tl", "dense": "source.json"}
@@ -32,19 +33,25 @@ class Built:
     entry: Entry
     backend_reason: str
     agreement: Agreement
+    table: TableCheck | None
 
 
 def compile_model(
-    model: Any, path: str | os.PathLike[str], targets: Iterable[str] = TARGETS, backend: str = "auto", **options: Any
+    model: Any,
+    path: str | os.PathLike[str],
+    targets: Iterable[str] = TARGETS,
+    backend: str = "auto",
+    **options: Any,
 ) -> list[Built]:
     """Compile a fitted model or a model file into a bundle, checked against the model's trainer.
 
-    The options are those of ModelSource: name, input, features, classes, threshold and so on. Given a bundle, it
+    The options are those of ModelSource: name, input, features, classes, threshold, check and so on. Given a bundle, it
     rebuilds every model from its source and runs none of the bundle's code.
     """
     if not (isinstance(model, str | os.PathLike) and (model == "default" or _is_zip(Path(model)))):
         return build_bundle([ModelSource(model, **options)], path, targets, backend)
     first, *others = read_sources(model)
+    options = {name: value for name, value in options.items() if value is not None}
     if options.keys() & {"features", "input"}:
         options = {"revisions": None, **options}
     renamed = replace(first, **options)
@@ -86,13 +93,16 @@ def build_bundle(
 
 def _build(source: ModelSource, folder: str, targets: Sequence[str], backend: str, files: dict[str, bytes]) -> Built:
     fitted = import_model(source.model)
-    fitted = replace(fitted, score=source.score or fitted.score)
+    if source.score:
+        fitted = replace(fitted, score=source.score, reference="trainer")
     spec = make_spec(source, fitted)
     backend, reason, program = backends.generate(fitted.model, backend)
     needed = list(dict.fromkeys([host_target(), *targets]))  # Only this machine's library can be run for the check.
     with ThreadPoolExecutor(len(needed)) as pool:
         libraries = dict(zip(needed, pool.map(lambda target: build_library(program, target), needed), strict=True))
-    agreement, self_test = check_probes(fitted, spec, Library([libraries[host_target()]]))
+    library = Library([libraries[host_target()]])
+    table = check_table(fitted, spec, library, Path(source.check)) if source.check else None
+    agreement, self_test = check_probes(fitted, spec, library)
 
     def add(name: str, data: bytes) -> Member:
         files[f"{folder}/{name}"] = data
@@ -109,7 +119,7 @@ def _build(source: ModelSource, folder: str, targets: Sequence[str], backend: st
         libraries={target: add(f"{target}.so", libraries[target]) for target in targets},
         self_test=self_test,
     )
-    return Built(entry, reason, agreement)
+    return Built(entry, reason, agreement, table)
 
 
 def _write(manifest: Manifest, files: dict[str, bytes], path: Path) -> None:

@@ -18,7 +18,6 @@ from quickthorn_compile.codegen.probes import probe_rows
 
 TOLERANCE = 1e-5
 SELF_TEST_ROWS = 16
-SINGLE_ROWS = 256
 
 Scores = NDArray[np.float64]
 
@@ -27,27 +26,29 @@ Scores = NDArray[np.float64]
 class Agreement:
     rows: int
     largest_difference: float
+    reference: str
+    """What the library was compared with: the trainer or, where that is not at hand, the source model."""
 
 
 def check_probes(fitted: Fitted, spec: ModelSpec, library: Library) -> tuple[Agreement, SelfTest]:
-    """Check on synthetic rows, in one batch and one by one, and keep a few of them for the gateway to score."""
+    """Check on synthetic rows, with every kernel that this CPU can run, and keep a few for the gateway to score."""
     rows = probe_rows(fitted.model)
     if spec.preprocessing:
         rows = rows[~(np.isinf(rows) if spec.preprocessing.passes_missing else ~np.isfinite(rows)).any(axis=1)]
     scores = library.predict(rows).reshape(len(rows), -1)
     expected = trainer_scores(fitted, rows)
     agreement = compare(fitted, scores, expected, "synthetic")
-    singly = np.vstack([library.predict(row[None]) for row in rows[:SINGLE_ROWS]])
-    compare(fitted, singly, expected[:SINGLE_ROWS], "synthetic", size=expected)
+    while library.step_down():
+        compare(fitted, library.predict(rows).reshape(len(rows), -1), expected, "synthetic")
     kept = np.flatnonzero(np.isfinite(scores).all(axis=1))[:SELF_TEST_ROWS]
     return agreement, SelfTest(rows[kept].astype("<f4").tobytes(), scores[kept].astype("<f4").tobytes())
 
 
-def compare(fitted: Fitted, scores: Rows, expected: Scores, kind: str, size: Scores | None = None) -> Agreement:
+def compare(fitted: Fitted, scores: Rows, expected: Scores, kind: str) -> Agreement:
     """Scores from 0 to 1 must agree to TOLERANCE, and larger ones to that share of their size."""
     magnitude = np.abs(expected)
     if not isinstance(fitted.model, DenseModel):  # A small sum of large leaves carries the leaves' rounding.
-        magnitude = np.nanmax(magnitude if size is None else np.abs(size), initial=0)
+        magnitude = np.max(magnitude, initial=0, where=np.isfinite(magnitude))
     with np.errstate(over="ignore", invalid="ignore"):
         same = (scores == expected.astype(np.float32)) | (np.isnan(scores) & np.isnan(expected))
         differences = np.where(same, 0, np.abs(scores - expected) / np.maximum(magnitude, 1))
@@ -55,9 +56,10 @@ def compare(fitted: Fitted, scores: Rows, expected: Scores, kind: str, size: Sco
         row, output = np.argwhere(wrong)[0]
         raise InputError(
             f"the model cannot be compiled exactly: on {wrong.any(axis=1).sum():,} of {len(scores):,} {kind} rows the "
-            f"library differs from the trainer, as in {scores[row, output]:.7g} for {expected[row, output]:.7g}"
+            f"library differs from the {fitted.reference}, "
+            f"as in {scores[row, output]:.7g} for {expected[row, output]:.7g}"
         )
-    return Agreement(len(scores), float(differences.max(initial=0)))
+    return Agreement(len(scores), float(differences.max(initial=0)), fitted.reference)
 
 
 def trainer_scores(fitted: Fitted, rows: NDArray[Any]) -> Scores:

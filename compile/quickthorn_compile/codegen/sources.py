@@ -1,5 +1,6 @@
 """A model as it goes into a bundle: the fitted thing itself, and how the agent is to run it."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
@@ -10,6 +11,7 @@ from msgspec.structs import asdict
 
 from quickthorn.batch import Input
 from quickthorn.errors import InputError
+from quickthorn.meter.cic_names import cic_name
 from quickthorn.model.bundle import Bundle, BundleLocation
 from quickthorn.model.manifest import BENIGN, ModelSpec
 from quickthorn.model.preprocessing import Preprocessing
@@ -47,6 +49,8 @@ class ModelSource:
     explains: str | None = None
     score: Scorer | None = None
     """The trainer's own scoring, to check a Treelite or dense model against. It gets rows after preprocessing."""
+    check: str | os.PathLike[str] | None = None
+    """A table on whose rows to compare the library with the trainer too. None of them enters the bundle."""
 
 
 def read_sources(bundle: BundleLocation) -> list[ModelSource]:
@@ -72,6 +76,8 @@ def make_spec(source: ModelSource, fitted: Fitted) -> ModelSpec:
     """Fill in what the source leaves open, and refuse what does not fit the model."""
     columns = fitted.model.columns
     features = tuple(source.features if source.features is not None else fitted.features or unnamed_features(columns))
+    if source.input == "flow" and source.features is None:
+        features = _flow_names(features)
     if not source.preprocessing and len(features) != columns:
         raise InputError(f"the model takes {columns} features, but {len(features)} are named")
     input_ = source.input or max(FEATURES, key=lambda name: _rank(name, features), default="flow")
@@ -100,6 +106,12 @@ def make_spec(source: ModelSource, fitted: Fitted) -> ModelSpec:
             f"give the classes in that order, with that one named {BENIGN}"
         )
     return spec
+
+
+def _flow_names(features: tuple[str, ...]) -> tuple[str, ...]:
+    """The agent's names for them, if the model was fitted on CICFlowMeter's columns."""
+    names = tuple(filter(None, map(cic_name, features)))
+    return names if len(set(names)) == len(features) else features
 
 
 def _rank(input_: Input, features: Sequence[str]) -> tuple[int, bool]:

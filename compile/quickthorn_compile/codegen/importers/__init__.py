@@ -13,7 +13,6 @@ import treelite
 from quickthorn.errors import InputError
 from quickthorn_compile.codegen.checkpoint import from_treelite
 from quickthorn_compile.codegen.dense import DenseModel
-from quickthorn_compile.codegen.forest import Forest
 from quickthorn_compile.codegen.importers.fitted import Fitted
 from quickthorn_compile.codegen.quiet import silenced
 
@@ -33,12 +32,10 @@ def import_model(model: Any) -> Fitted:
     if isinstance(model, str | os.PathLike):
         return _import_file(Path(model))
     if isinstance(model, DenseModel):
-        return Fitted("dense", model)
-    if isinstance(model, Forest):
-        return Fitted("trees", model)
+        return Fitted("dense", model, reference="source model")
     if isinstance(model, treelite.Model):
         forest = from_treelite(model)
-        return Fitted("trees", forest, lambda rows: _treelite_scores(model, rows))
+        return Fitted("trees", forest, lambda rows: _treelite_scores(model, rows), reference="source model")
     homes = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     library = next((name for name in LIBRARIES if name in homes), None)
     if library is None:

@@ -23,6 +23,8 @@ class Fitted:
     features: tuple[str, ...] | None = None
     classes: tuple[str, ...] | None = None
     threshold: float = 0.5
+    reference: str = "trainer"
+    """Whose scoring `score` is."""
 
 
 def text_names(names: Iterable[object] | None) -> tuple[str, ...] | None:

@@ -1,0 +1,1 @@
+"""`quickthorn bench`: what a bundle and the whole agent cost on this device."""

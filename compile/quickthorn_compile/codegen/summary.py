@@ -1,0 +1,27 @@
+"""What a build did, for the person who asked for it."""
+
+from collections.abc import Iterator
+
+from quickthorn.model.describe import agent_verdict, size_text
+from quickthorn_compile.codegen.build import Built
+from quickthorn_compile.codegen.check import Agreement
+
+
+def summary_lines(built: Built) -> Iterator[str]:
+    entry, table = built.entry, built.table
+    yield f"{entry.label}: {entry.description}"
+    yield f"  back end   {entry.backend}: {built.backend_reason}"
+    yield f"  libraries  {', '.join(f'{cpu} {size_text(file.size_bytes)}' for cpu, file in entry.libraries.items())}"
+    yield f"  checked    {_agreement(built.agreement, 'synthetic rows')}"
+    if table:
+        yield f"             {_agreement(table.agreement, 'rows of the table')}"
+        yield (
+            f"  float32    rounding changes {table.rounded_values:,} of the table's values, "
+            f"{table.changed_scores:,} scores (by up to {table.largest_change:.2g}) "
+            f"and {table.changed_verdicts:,} verdicts"
+        )
+    yield f"  agent      {agent_verdict(entry.spec)}"
+
+
+def _agreement(agreement: Agreement, rows: str) -> str:
+    return f"{agreement.rows:,} {rows} agree with the {agreement.reference} to {agreement.largest_difference:.1g}"
