@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from quickthorn.meter.records import PACKET, Packets
+from quickthorn.meter.records import ACK, ARP, FIN, ICMP, ICMP6, PACKET, SYN, TCP, UDP, Packets
 from quickthorn.synthetic.hosts import HOST, Hosts, is_ipv4
 
-ICMP, TCP, UDP, GRE, ESP, ICMPV6, ARP = 1, 6, 17, 47, 50, 58, 254
-FIN, SYN, RST, PSH, ACK, URG, ECE, CWR = (1 << bit for bit in range(8))
-LATER_FRAGMENT, FIRST_FRAGMENT = 1, 2
+GRE, ESP = 47, 50
+URG, ECE, CWR = 32, 64, 128
 UP, DOWN = True, False
 
 Flows = NDArray[Any]
@@ -94,7 +93,7 @@ def dialogue(flows: Flows, *steps: tuple[ArrayLike, bool, ArrayLike]) -> Events:
     at_s = np.zeros(len(flows))
     said = []
     for pause_s, up, size in steps:
-        at_s = at_s + pause_s + flows["rtt_s"] / 2
+        at_s = at_s + np.asarray(pause_s) + flows["rtt_s"] / 2
         said.append(events(np.arange(len(flows)), at_s, up, size))
     everything = joined(said)
     return everything.compress(everything["size"] > 0)
@@ -114,7 +113,7 @@ def render(flows: Flows, sent: Events, proto: ArrayLike) -> Packets:
     times_us = np.rint((flows["start_s"][sent["flow"]] + sent["at_s"]) * 1e6).astype(np.int64)
     order = np.argsort(times_us, kind="stable")
     sent = sent.take(order)
-    packets = _templates(flows, proto).take(2 * sent["flow"] + ~sent["up"])
+    packets: Packets = _templates(flows, proto).take(2 * sent["flow"] + ~sent["up"])
     packets["time_ns"] = times_us[order] * 1000
     packets["flags"] = sent["flags"]
     packets["payload_bytes"] = sent["size"]
@@ -137,7 +136,7 @@ def _templates(flows: Flows, proto: ArrayLike) -> Packets:
             for part in ("hi", "lo", "mac"):
                 both[f"{end}_{part}"][:, side] = flows[role][part]
             both[f"{end}_port"][:, side] = flows[f"{role}_port"] * has_ports
-    header_bytes = np.select([protos == TCP, np.isin(protos, (UDP, ICMP, ICMPV6))], [20, 8])
+    header_bytes = np.select([protos == TCP, np.isin(protos, (UDP, ICMP, ICMP6))], [20, 8])
     network_bytes = np.select([protos == ARP, is_ipv4(flows["client"]["hi"], flows["client"]["lo"])], [28, 20], 40)
     both["count"] = 1
     both["proto"] = protos[:, None]

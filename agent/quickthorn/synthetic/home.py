@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from quickthorn.meter.records import Packets
-from quickthorn.synthetic.flows import ACK, DOWN, RST, SYN, UP, dialogue, events, make_flows, merged, replies, shifted
+from quickthorn.meter.records import ACK, RST, SYN, Packets
+from quickthorn.synthetic.flows import DOWN, UP, dialogue, events, make_flows, merged, replies, shifted
 from quickthorn.synthetic.hosts import ROUTER_MAC, Hosts, hosts, internet, numbered
 from quickthorn.synthetic.protocols import arp, tcp, tcp_attempts, udp
 from quickthorn.synthetic.workloads import START_S

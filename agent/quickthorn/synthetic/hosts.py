@@ -1,10 +1,12 @@
 """Arrays of hosts: an address as PACKET spells it, and the MAC that it shows on the watched link."""
 
-from ipaddress import IPv6Address, ip_address, ip_network
+from ipaddress import ip_address, ip_network
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from quickthorn.meter.records import MAPPED_IPV4, address_halves
 
 Hosts = NDArray[Any]
 HOST = np.dtype([("hi", "u8"), ("lo", "u8"), ("mac", "u8")])
@@ -12,19 +14,7 @@ HOST = np.dtype([("hi", "u8"), ("lo", "u8"), ("mac", "u8")])
 ROUTER_MAC = 0x02_00_00_00_00_01
 BROADCAST_MAC = 0xFF_FF_FF_FF_FF_FF
 _DEVICE_MAC = 0x02_01_00_00_00_00
-_MAPPED = 0xFFFF << 32
 _PUBLIC_OCTETS = np.setdiff1d(np.arange(1, 224), [10, 100, 127, 169, 172, 192, 198, 203]).astype("u8")
-
-
-def halves(address: str) -> tuple[int, int]:
-    """The high and low 64 bits of an address."""
-    parsed = ip_address(address)
-    return (0, _MAPPED | int(parsed)) if parsed.version == 4 else divmod(int(parsed), 1 << 64)
-
-
-def address_text(hi: int, lo: int) -> str:
-    address = IPv6Address(int(hi) << 64 | int(lo))
-    return str(address.ipv4_mapped or address)
 
 
 def is_ipv4(hi: NDArray[np.uint64], lo: NDArray[np.uint64]) -> NDArray[np.bool_]:
@@ -40,7 +30,7 @@ def _mac(address: str) -> int:
 
 def hosts(*addresses: str, mac: int | None = None) -> Hosts:
     """Hosts on the link, each with a MAC of its own. Pass `mac=ROUTER_MAC` for hosts beyond the router."""
-    return np.array([(*halves(address), mac or _mac(address)) for address in addresses], HOST)
+    return np.array([(*address_halves(address), mac or _mac(address)) for address in addresses], HOST)
 
 
 def numbered(network: str, numbers: ArrayLike, *, mac: int | None = None) -> Hosts:
@@ -60,5 +50,5 @@ def internet(rng: np.random.Generator, count: int, *, ipv6: bool = False) -> Hos
         found["lo"] = rng.integers(1, 2**64, count, "u8")
     else:
         first_octet = rng.choice(_PUBLIC_OCTETS, count) << np.uint64(24)
-        found["lo"] = first_octet | rng.integers(_MAPPED + 1, _MAPPED + 2**24, count, "u8")
+        found["lo"] = first_octet | rng.integers(MAPPED_IPV4 + 1, MAPPED_IPV4 + 2**24, count, "u8")
     return found

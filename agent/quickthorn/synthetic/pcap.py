@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from quickthorn.meter.records import Packets
-from quickthorn.synthetic.flows import ARP, FIRST_FRAGMENT, ICMP, ICMPV6, LATER_FRAGMENT, TCP, UDP
+from quickthorn.meter.records import ARP, FIRST_FRAGMENT, ICMP, ICMP6, LATER_FRAGMENT, TCP, UDP, Packets
 from quickthorn.synthetic.hosts import is_ipv4
 
 Columns = list[tuple[str, Any]]
@@ -65,7 +64,7 @@ def _layouts(packets: Packets) -> NDArray[np.int64]:
     proto = packets["proto"]
     ipv4 = is_ipv4(packets["src_hi"], packets["src_lo"])
     network = np.select([proto == ARP, ipv4, packets["marks"] & (FIRST_FRAGMENT | LATER_FRAGMENT) > 0], [3, 0, 2], 1)
-    transport = np.select([proto == TCP, proto == UDP, (proto == ICMP) | (proto == ICMPV6)], [1, 2, 3])
+    transport = np.select([proto == TCP, proto == UDP, (proto == ICMP) | (proto == ICMP6)], [1, 2, 3])
     return np.asarray(network * len(_TRANSPORTS) + transport * (packets["header_bytes"] > 0))
 
 
@@ -105,10 +104,16 @@ def _network(packets: Packets, network: str) -> Columns:
 
 
 def _ipv4(packets: Packets, fragment: NDArray[Any]) -> Columns:
-    words = [0x4500, packets["ip_bytes"], packets["ip_id"], fragment, packets["proto"].astype("u4") | _HOP_LIMIT << 8]
+    words: list[Any] = [
+        0x4500,
+        packets["ip_bytes"],
+        packets["ip_id"],
+        fragment,
+        packets["proto"].astype("u4") | _HOP_LIMIT << 8,
+    ]
     addresses = [packets["src_lo"].astype("u4"), packets["dst_lo"].astype("u4")]
     # 2**16 is 1 modulo 0xFFFF, so this is the complement of the ones' complement sum of the 16-bit words.
-    checksum = -sum(words + addresses, np.zeros(len(packets), np.int64)) % 0xFFFF
+    checksum = -np.sum(np.broadcast_arrays(*words, *addresses), axis=0, dtype=np.int64) % 0xFFFF
     return [(">u2", word) for word in (*words, checksum)] + [(">u4", address) for address in addresses]
 
 

@@ -5,31 +5,22 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quickthorn.meter.records import Packets
-from quickthorn.synthetic.flows import (
+from quickthorn.meter.records import (
     ACK,
     ARP,
-    DOWN,
     FIN,
     FIRST_FRAGMENT,
     ICMP,
-    ICMPV6,
+    ICMP6,
     LATER_FRAGMENT,
     PSH,
     RST,
     SYN,
     TCP,
     UDP,
-    UP,
-    Events,
-    Flows,
-    events,
-    joined,
-    merged,
-    render,
-    replies,
-    unrolled,
+    Packets,
 )
+from quickthorn.synthetic.flows import DOWN, UP, Events, Flows, events, joined, merged, render, replies, unrolled
 from quickthorn.synthetic.hosts import BROADCAST_MAC, is_ipv4
 
 Ending = Literal["client", "server", "client-reset", "server-reset", "open"]
@@ -132,7 +123,7 @@ def icmp(flows: Flows, sent: Events, meaning: str) -> Packets:
     ipv4 = is_ipv4(flows["client"]["hi"], flows["client"]["lo"])
     typed = sent.copy()
     typed["flags"] = np.where(ipv4[sent["flow"]], *_ICMP_TYPES[meaning])
-    return fragmented(render(flows, typed, np.where(ipv4, ICMP, ICMPV6)))
+    return fragmented(render(flows, typed, np.where(ipv4, ICMP, ICMP6)))
 
 
 def pings(flows: Flows, asked: Events, answered: ArrayLike = True) -> Packets:

@@ -5,22 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from quickthorn.meter.records import Packets
-from quickthorn.synthetic.flows import (
-    ACK,
-    FIN,
-    PSH,
-    SYN,
-    TCP,
-    UDP,
-    UP,
-    Events,
-    Flows,
-    events,
-    make_flows,
-    render,
-    unrolled,
-)
+from quickthorn.meter.records import ACK, FIN, PSH, SYN, TCP, UDP, Packets
+from quickthorn.synthetic.flows import UP, Events, Flows, events, make_flows, render, unrolled
 from quickthorn.synthetic.hosts import hosts, internet, numbered
 
 START_S = 1_767_225_600.0

@@ -92,9 +92,7 @@ def offloaded_transfer(stage: Stage) -> Packets:
     flows = stage.flows(stage.rng.uniform(0, 0.5, count), client, server, stage.pick(443, 445, 22, 5201))
     size = bytes_per_s * stage.seconds(bytes_per_s, 20, 90, 3e9) / count
     talk = dialogue(flows, (0, UP, 400), (0.02, stage.pick(UP, DOWN), size))
-    packets = tcp(flows, talk, bytes_per_s=bytes_per_s / count, ack_every=1, mss=1440 * _OFFLOADED_SEGMENTS)
-    packets["count"] = np.maximum(1, (packets["payload_bytes"] + 1439) // 1440)
-    return packets
+    return tcp(flows, talk, bytes_per_s=bytes_per_s / count, ack_every=1, mss=1440 * _OFFLOADED_SEGMENTS)
 
 
 def speed_test(stage: Stage) -> Packets:

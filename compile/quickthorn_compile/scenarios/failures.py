@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from quickthorn.meter.records import Packets
-from quickthorn.synthetic.flows import ACK, DOWN, FIN, PSH, RST, SYN, UP, dialogue, events, merged, replies, shifted
+from quickthorn.meter.records import ACK, FIN, PSH, RST, SYN, Packets
+from quickthorn.synthetic.flows import DOWN, UP, dialogue, events, merged, replies, shifted
 from quickthorn.synthetic.hosts import Hosts
 from quickthorn.synthetic.protocols import arp, icmp, pings, tcp_attempts, udp
 from quickthorn_compile.scenarios.everyday import fetches, lookups

@@ -5,23 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from quickthorn.meter.records import Packets
-from quickthorn.synthetic.flows import (
-    ACK,
-    DOWN,
-    FIN,
-    PSH,
-    RST,
-    SYN,
-    UP,
-    URG,
-    Flows,
-    dialogue,
-    events,
-    merged,
-    render,
-    replies,
-)
+from quickthorn.meter.records import ACK, FIN, PSH, RST, SYN, Packets
+from quickthorn.synthetic.flows import DOWN, UP, URG, Flows, dialogue, events, merged, render, replies
 from quickthorn.synthetic.hosts import ROUTER_MAC, Hosts, numbered
 from quickthorn.synthetic.protocols import arp, pings, tcp_attempts, udp
 from quickthorn_compile.scenarios.stage import Assault, Floats, Stage

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from quickthorn.alert import Role
-from quickthorn.meter.records import Packets
+from quickthorn.meter.records import ARP, Packets, address_text
 from quickthorn.site import PRIVATE_NETWORKS, Network
-from quickthorn.synthetic.flows import ARP, merged, shifted
-from quickthorn.synthetic.hosts import HOST, Hosts, address_text, hosts, is_ipv4
+from quickthorn.synthetic.flows import merged, shifted
+from quickthorn.synthetic.hosts import HOST, Hosts, hosts, is_ipv4
 from quickthorn.synthetic.workloads import START_S
 from quickthorn_compile.labels import Attack, LabelledTraffic, attack_packets, within
 
@@ -20,7 +20,7 @@ _GROUP_BIT = np.uint64(1 << 40)
 
 
 def networks_of(listed: Hosts) -> tuple[Network, ...]:
-    return tuple(ip_network(address_text(host["hi"], host["lo"])) for host in listed)
+    return tuple(ip_network(address_text(int(host["hi"]), int(host["lo"]))) for host in listed)
 
 
 def _is_home(packets: Packets, end: str) -> NDArray[np.bool_]:

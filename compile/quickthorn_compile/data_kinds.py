@@ -1,0 +1,35 @@
+"""What the files given as DATA hold, for the commands that take any kind."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from quickthorn.errors import InputError
+from quickthorn_compile.labels import is_labels_file
+
+Kind = Literal["captures", "tables"]
+
+
+def kind_of(paths: Sequence[Path]) -> Kind:
+    """Labels files count as captures, and access logs as tables."""
+    kinds: dict[Kind, Path] = {"captures" if _holds_captures(path) else "tables": path for path in paths}
+    if len(kinds) > 1:
+        raise InputError(f"DATA mixes captures ({kinds['captures']}) and tables ({kinds['tables']}): give one kind")
+    return next(iter(kinds))
+
+
+def _holds_captures(path: Path) -> bool:
+    if is_labels_file(path) or path.is_dir():
+        return not path.is_dir()
+    from quickthorn.sources.capture_formats import PCAP_MAGICS, PCAPNG_MAGIC
+    from quickthorn_compile.data.files import first_bytes
+
+    return first_bytes(path, 4) in (*PCAP_MAGICS, PCAPNG_MAGIC)
+
+
+def check_output(output: Path, inputs: Sequence[Path]) -> None:
+    """Refuse, before the work starts, a file that cannot be written or that the command reads."""
+    if output.is_dir() or not output.parent.is_dir():
+        raise InputError(f"cannot write {output}: name a file in a folder that exists")
+    if output.resolve() in [path.resolve() for path in inputs]:
+        raise InputError(f"{output} is one of the inputs: name another file to write")
