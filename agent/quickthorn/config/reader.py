@@ -19,29 +19,27 @@ from quickthorn.config.values import PARSERS, Section, parse_boolean
 from quickthorn.errors import InputError
 
 MAX_BYTES = 256 * 1024
-MAX_VALUES = 100_000
-"""Aliases let a small file stand for very many values."""
 
 S = TypeVar("S", bound=Section)
 
 
-def read_settings(path: Path, root: type[S], version: int) -> S:
+def read_settings(path: Path, root: type[S], version: int, *, what: str = "config", max_bytes: int = MAX_BYTES) -> S:
     """Read a file, or raise InputError naming the line. Paths in it are taken from the file's own folder."""
-    node = _compose(path)
+    node = _compose(path, what, max_bytes)
     if node is None or _is_null(node):
         return root()
-    reader = _Reader(path, root)
+    reader = _Reader(path, root, what, max_values=max_bytes // 2)
     reader.check_version(node, version)
     settings: S = reader.read(node, root, "")
     return settings
 
 
-def _compose(path: Path) -> yaml.Node | None:
+def _compose(path: Path, what: str, max_bytes: int) -> yaml.Node | None:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise InputError(f"{path}: a config may hold at most {MAX_BYTES // 1024} KB")
+            content = file.read(max_bytes + 1)
+        if len(content) > max_bytes:
+            raise InputError(f"{path}: a {what} may hold at most {max_bytes // 1024} KB")
         node: yaml.Node | None = yaml.compose(content, yaml.SafeLoader)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
@@ -53,7 +51,7 @@ def _compose(path: Path) -> yaml.Node | None:
     except yaml.YAMLError:
         raise InputError(f"{path}: this is not text in UTF-8; save it as that") from None
     except RecursionError:
-        raise InputError(f"{path}: nested too deeply to be a config") from None
+        raise InputError(f"{path}: nested too deeply to be a {what}") from None
     return node
 
 
@@ -85,23 +83,24 @@ def _dotted_keys(section: Any, prefix: str = "") -> dict[str, str]:
 
 
 class _Reader:
-    def __init__(self, path: Path, root: type[Section]) -> None:
+    def __init__(self, path: Path, root: type[Section], what: str, max_values: int) -> None:
         self._path = path
         self._root = root
-        self._values = 0
+        self._what = what
+        self._values, self._max_values = 0, max_values
 
     def check_version(self, node: yaml.Node, known: int) -> None:
         """Before all else, since a newer file is bound to have keys that look like mistakes."""
         for key, value in self._pairs(node, ""):
             if _key_name(key) == "version" and not _is_null(value) and self.read(value, int, "version") > known:
                 self._fail(
-                    value, "", f"this config is of version {value.value}; upgrade Quickthorn, which reads {known}"
+                    value, "", f"this {self._what} is of version {value.value}; upgrade Quickthorn, which reads {known}"
                 )
 
     def read(self, node: yaml.Node, declared: Any, where: str) -> Any:
         self._values += 1
-        if self._values > MAX_VALUES:
-            self._fail(node, where, f"a config may hold at most {MAX_VALUES:,} values")
+        if self._values > self._max_values:  # aliases let a small file stand for very many
+            self._fail(node, where, f"a {self._what} may hold at most {self._max_values:,} values")
         kind = _without_none(declared)
         if _is_section(kind):
             if kind is not declared and isinstance(node, yaml.ScalarNode):

@@ -4,6 +4,7 @@ Each attempt gets a new paho client, which only that thread touches. So paho hol
 races with an acknowledgement, and the reason for a failure is not swallowed.
 """
 
+import errno
 import logging
 import random
 import select
@@ -13,6 +14,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from ssl import SSLError
 from typing import Any, NamedTuple
 
 from paho.mqtt.client import Client, MQTTMessage, topic_matches_sub
@@ -59,6 +61,8 @@ class Connection:
         self.on_connect: list[Callable[[], None]] = []
         self.on_failure: list[Callable[[QuickthornError], None]] = []
         self.connected = False
+        self.session = 0
+        """How many connections the broker has accepted."""
         self.failure: QuickthornError | None = None
         """Why it is not connected: an InputError if the login or a certificate was refused."""
         self.endpoints: tuple[str, str, int] | None = None
@@ -81,12 +85,11 @@ class Connection:
     def __enter__(self) -> "Connection":
         """For commands: connect, or raise an error that says why not."""
         self.start()
-        with self._changed:
-            self._changed.wait_for(lambda: self.connected or self.failure, self._settings.timeout)
-        if not self.connected:
-            error = self.failure or self._error("no answer")
+        try:
+            self.wait_connected()
+        except QuickthornError:
             self.close()
-            raise error
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -95,6 +98,13 @@ class Connection:
     def start(self) -> None:
         """Connect in the background, and again whenever the connection is lost."""
         self._thread.start()
+
+    def wait_connected(self) -> None:
+        """Raise the reason if an attempt has failed, or there is no answer in time."""
+        with self._changed:
+            self._changed.wait_for(lambda: self.connected or self.failure, self._settings.timeout)
+            if not self.connected:
+                raise self.failure or self._error("no answer")
 
     def renew_secrets(self) -> None:
         """Read the password and certificates again, for the next attempt."""
@@ -155,7 +165,8 @@ class Connection:
                 self._serve(client, sock)
         except OSError as error:
             self._note_socket_error(error)
-            return self._refusal or self._error(error.strerror or "no answer")
+            if error.errno not in (errno.ENOTCONN, errno.ECONNRESET, errno.EPIPE) and not isinstance(error, SSLError):
+                return self._error(error.strerror or "no answer")
         except Exception as error:  # whatever a broker sends, the next attempt must come
             return self._error(f"the connection broke ({error!r})")
         finally:
@@ -163,7 +174,10 @@ class Connection:
                 sock.close()
         if self.connected:
             return self._error("the connection was lost")
-        hint = "does it want a client certificate?" if self.address.tls else "does it want TLS (mqtts://)?"
+        if self.address.tls:
+            hint = "is this its TLS port, and does it want a client certificate, or another one?"
+        else:
+            hint = "does it want TLS (mqtts://)?"
         return self._refusal or self._error(f"it ended the connection before the login; {hint}")
 
     def _new_client(self) -> Client:
@@ -223,6 +237,7 @@ class Connection:
             self._refusal = self._error(f"it refused the connection ({reason})")
         else:
             with self._changed:
+                self.session += 1
                 self.connected, self.failure = True, None
                 self._changed.notify_all()
             for callback in self.on_connect:

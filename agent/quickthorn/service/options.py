@@ -1,7 +1,11 @@
 """What the command line asks of one run."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
+
+from quickthorn.config.schema import Config
+from quickthorn.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +22,27 @@ class Options:
     summary: Path | None = None
     record: Path | None = None
     duration_s: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.follow and self.log is None:
+            raise InputError("--follow needs the --log to follow")
+        if self.capture is not None and (self.interfaces or self.ipfix or self.follow):
+            raise InputError("-r replays a file, so it cannot be combined with -i, --ipfix or --follow")
+        if not self.live and (self.interfaces or self.ipfix):
+            raise InputError("beside -i or --ipfix, --log needs --follow")
+        for output in filter(None, (self.summary, self.record)):
+            self._check_output(output)
+
+    def _check_output(self, path: Path) -> None:
+        """Now, and not after the hours that a run may take."""
+        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise InputError(f"cannot write {path}: name a file in a folder that exists and may be written")
+        inputs = map(Path, filter(None, (self.capture, self.log, self.config, *self.models)))
+        if path.is_file() and any(other.exists() and path.samefile(other) for other in inputs):
+            raise InputError(f"{path} is an input of this run, and would be overwritten: name another file")
+
+    def captured_interfaces(self, config: Config) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.interfaces or config.interfaces)) if self.live else ()
 
     @property
     def live(self) -> bool:

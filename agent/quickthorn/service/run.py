@@ -1,0 +1,59 @@
+"""One run of the agent, from its options to its summary."""
+
+import logging
+import signal
+import time
+from contextlib import ExitStack
+
+import msgspec
+
+from quickthorn.config.schema import load_config
+from quickthorn.cost.meter import peak_rss_bytes
+from quickthorn.errors import QuickthornError
+from quickthorn.service.agent import Agent
+from quickthorn.service.options import Options
+from quickthorn.service.replay import ReplayLoop
+
+log = logging.getLogger(__name__)
+
+
+def run_agent(options: Options) -> None:
+    if options.live:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the loop is there to reload
+    config = load_config(options.config, options.mqtt)
+    with ExitStack() as cleanup:
+        agent = Agent(options, config, cleanup)
+        cut_short = _watch(agent)
+        agent.emit(agent.engine.finish())
+        try:
+            if agent.publisher:
+                agent.publisher.finish()
+        finally:
+            if options.summary:
+                summary = msgspec.json.encode(agent.telemetry(whole_run=True))
+                options.summary.write_bytes(msgspec.json.format(summary) + b"\n")
+        closing_words = _closing_words(agent)
+    if cut_short:
+        raise QuickthornError(f"stopped before the end, after {closing_words}")
+    log.info("%s", closing_words)
+
+
+def _watch(agent: Agent) -> bool:
+    """Run the loop, and say whether a signal kept it from the end of a file. A pipe has no other end."""
+    if agent.live:
+        from quickthorn.service.live import LiveLoop
+
+        LiveLoop(agent).run()
+        return False
+    replay = ReplayLoop(agent)
+    replay.run()
+    return replay.stopped and agent.options.capture != "-"
+
+
+def _closing_words(agent: Agent) -> str:
+    counts, stats = agent.counts(), agent.engine.stats()
+    del counts["ip_packets"]
+    totals = {**counts, "flows": stats.flows}
+    parts = [f"{count:,} {name.replace('_', ' ')}" for name, count in totals.items() if count]
+    parts.append(f"{stats.incidents:,} incident{'s' * (stats.incidents != 1)}")
+    return f"{', '.join(parts)}; {time.process_time():.2f} s of CPU, {peak_rss_bytes() / 1e6:.0f} MB at most"

@@ -1,0 +1,1 @@
+"""Makes these files part of the installed package, in an editable install too."""
