@@ -7,6 +7,7 @@ base 60 and the name `no` for false.
 import difflib
 import operator
 import os
+import unicodedata
 from functools import reduce
 from pathlib import Path
 from types import NoneType, UnionType
@@ -46,13 +47,21 @@ def _compose(path: Path, what: str, max_bytes: int) -> yaml.Node | None:
     except yaml.MarkedYAMLError as error:
         # Not str(error): that quotes the line, which may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        problem = "YAML allows no tab here: use spaces" if "'\\t'" in str(error.problem) else error.problem
+        problem = _explain(str(error.problem))
         raise InputError(f"{path}, line {line}: {problem}") from None
     except yaml.YAMLError:
         raise InputError(f"{path}: this is not text in UTF-8; save it as that") from None
     except RecursionError:
         raise InputError(f"{path}: nested too deeply to be a {what}") from None
     return node
+
+
+def _explain(problem: str) -> str:
+    if "'\\t'" in problem:
+        return "YAML allows no tab here: use spaces"
+    if problem.startswith("mapping values"):
+        return "check the indentation, and that a plain space follows each key's colon, here and on the line before"
+    return problem
 
 
 def _is_null(node: yaml.Node) -> bool:
@@ -171,6 +180,7 @@ class _Reader:
             raise InputError("a value may not hold a NUL character")
         if kind is Path:
             return self._path.parent / os.path.expanduser(text)  # noqa: PTH111 (Path's raises for an unknown user)
+        text = unicodedata.normalize("NFC", text)
         if get_origin(kind) is Literal:
             choices = {str(choice).lower(): choice for choice in get_args(kind)}
             if text.lower() not in choices:

@@ -33,6 +33,8 @@ RETRY_S = (0.25, 15.0)
 WINDOW = 20
 """Messages that may await their acknowledgement at once."""
 MAX_QUEUED = 1000
+MAX_PAYLOAD_BYTES = 1 << 20
+"""A larger message from the broker is passed over."""
 STRIKES = 3
 """A message is given up when the broker has hung up this often in a row, each time within BLAME_S of getting it."""
 BLAME_S = 5.0
@@ -48,6 +50,14 @@ class Message(NamedTuple):
 class _Outgoing(NamedTuple):
     message: Message
     done: Callable[[bool], None] | None
+
+
+class _BoundedClient(Client):
+    """MQTT 3.1.1 cannot tell the broker a limit, and paho would gather any message, up to 256 MB, in memory."""
+
+    def _sock_recv(self, bufsize: int) -> bytes:
+        del self._in_packet["packet"][2 * MAX_PAYLOAD_BYTES :]  # what is left is enough to acknowledge it
+        return super()._sock_recv(min(bufsize, 1 << 16))
 
 
 class Connection:
@@ -182,7 +192,7 @@ class Connection:
 
     def _new_client(self) -> Client:
         self._refusal, self._subscribed = None, 0
-        client = Client(CallbackAPIVersion.VERSION2, self._client_id, reconnect_on_failure=False)
+        client = _BoundedClient(CallbackAPIVersion.VERSION2, self._client_id, reconnect_on_failure=False)
         client.max_inflight_messages_set(WINDOW)
         client.username_pw_set(*self._credentials)
         if self._context:
@@ -255,7 +265,10 @@ class Connection:
             self._changed.notify_all()
 
     def _on_message(self, received: MQTTMessage) -> None:
-        message = Message(received.topic, received.payload, bool(received.retain))
+        if len(received.payload) > MAX_PAYLOAD_BYTES:
+            guarded(_refuse_size, received.topic)
+            return
+        message = Message(received.topic, bytes(received.payload), bool(received.retain))
         for topic_filter, callback in tuple(self._subscriptions):
             if topic_matches_sub(topic_filter, message.topic):
                 guarded(callback, message)
@@ -300,6 +313,10 @@ class Connection:
 
     def _error(self, problem: str, kind: type[QuickthornError] = QuickthornError) -> QuickthornError:
         return kind(f"broker {self.address}: {problem}")
+
+
+def _refuse_size(topic: str) -> None:
+    raise InputError(f"ignored a message of over {MAX_PAYLOAD_BYTES >> 20} MB on {topic}")
 
 
 def _identity(outgoing: _Outgoing) -> object:

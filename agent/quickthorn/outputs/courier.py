@@ -1,6 +1,7 @@
 """Carries alerts from the run loop through the outbox to the broker, on a thread that alone waits for the disk."""
 
 import logging
+import math
 import threading
 import time
 from collections import deque
@@ -67,12 +68,13 @@ class Courier:
         self._inbox.append((alerts, on_stored))
         self._wake.set()
 
-    def wait_until(self, left: int, patience_s: float) -> bool:
+    def wait_until(self, left: int, patience_s: float, at_most_s: float = math.inf) -> bool:
         """Wait until at most `left` alerts are undelivered. Give up when refused, or none moves for `patience_s`."""
+        deadline = time.monotonic() + at_most_s
         with self._progress:
             while self.undelivered > left:
                 moved = partial(self._has_moved, self._settled, left)
-                if self._refused() or not self._progress.wait_for(moved, patience_s):
+                if self._refused() or time.monotonic() > deadline or not self._progress.wait_for(moved, patience_s):
                     return False
         return True
 

@@ -69,8 +69,7 @@ class LivePublisher(Publisher):
 
     def finish(self) -> None:
         if self.connection.connected:
-            self.connection.flush(FAREWELL_S)
-            self.courier.wait_until(0, FAREWELL_S)
+            self.courier.wait_until(0, FAREWELL_S, at_most_s=FAREWELL_S)
 
     def close(self) -> None:
         self.courier.close()

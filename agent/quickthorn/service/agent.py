@@ -58,6 +58,8 @@ class Agent:
         self._pending: deque[tuple[Callable[[], object], int]] = deque()
         self._cost = CostMeter()
         self.sources = self._open_sources(cleanup)
+        self.models = self._configured_models = configured_models(options, config)
+        self._swapped = False
         self._start_engine()
         self.state_dir = claim_state_dir(options, cleanup)
         self._printer = Printer(self.live)
@@ -195,8 +197,6 @@ class Agent:
         interfaces = self.options.captured_interfaces(self.config)
         self._survey = Survey(self.gateway, interfaces)
         self.site = self._survey.site(self.config)
-        self.models = self._configured_models = configured_models(self.options, self.config)
-        self._swapped = False
         self._check_sources_are_read(self.models)
         self.engine = Engine(
             self.models,

@@ -1,4 +1,5 @@
 import subprocess
+import tracemalloc
 
 import pytest
 
@@ -104,3 +105,21 @@ def test_subscriptions_outlive_a_restart_and_a_failing_callback(tmp_path, caplog
         connection.publish("a", b"2")
         wait_for(lambda: [message.payload for message in received] == [b"1", b"2"])
     assert caplog.text.count("ZeroDivisionError") == 1
+
+
+def test_a_huge_message_is_passed_over_in_little_memory(tmp_path, caplog):
+    received = []
+    (tmp_path / "huge").write_bytes(bytes(50_000_000))
+    with Broker(tmp_path) as broker, Connection(MqttConfig(url=broker.url), "a") as connection:
+        publish = ["mosquitto_pub", "-h", "127.0.0.1", "-p", str(broker.port), "-q", "1", "-r", "-t", "a"]
+        subprocess.run([*publish, "-f", tmp_path / "huge"], check=True)
+        tracemalloc.start()
+        try:
+            connection.subscribe("a", received.append)
+            connection.publish("a", b"small")
+            wait_for(lambda: received)
+            assert tracemalloc.get_traced_memory()[1] < 12_000_000
+        finally:
+            tracemalloc.stop()
+        assert ([message.payload for message in received], connection.session) == ([b"small"], 1)
+    assert "over 1 MB" in caplog.text
