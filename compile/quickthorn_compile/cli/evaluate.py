@@ -24,8 +24,9 @@ def evaluate(
         ),
     ] = None,
     label: Annotated[str | None, typer.Option(metavar="COLUMN", help="A table's label column.")] = None,
+    benign: Annotated[list[str] | None, typer.Option(metavar="A,B", help="A table's benign classes.")] = None,
 ) -> None:
     """Measure what a model finds, and how often it is wrong, on labelled data."""
     from quickthorn_compile.evaluation import command
 
-    print(command.evaluate(data, model or [], as_json=json, page=html, config=config, label=label))
+    print(command.evaluate(data, model or [], as_json=json, page=html, config=config, label=label, benign=benign or ()))

@@ -20,7 +20,7 @@ Keep = Annotated[list[str] | None, _option("A,B", "Use these columns although th
 Ignore = Annotated[list[str] | None, _option("A,B", "Leave these columns out.")]
 Group = Annotated[str | None, _option("COLUMN", "The column that names a row's device, site or capture.")]
 Task = Annotated[str | None, _option("KIND", "binary, multiclass or per-attack. [default: binary]")]
-Scale = Annotated[str | None, _option("HOW", "min-max, or log before min-max. [default: min-max]")]
+Scale = Annotated[str | None, _option("HOW", "min-max, or log and then min-max. [default: by learner]")]
 Undersample = Annotated[
     bool | None, typer.Option("--undersample", help="Train on equally many rows of each class.", show_default=False)
 ]

@@ -16,9 +16,10 @@ import pandas as pd
 import pyarrow as pa
 
 from quickthorn.errors import InputError
+from quickthorn.model.rows import column_key
 from quickthorn_compile.data.cells import join_chunks, typed
 from quickthorn_compile.data.formats import text_chunks
-from quickthorn_compile.data.names import column_key, name_columns
+from quickthorn_compile.data.names import name_columns
 
 log = logging.getLogger(__name__)
 

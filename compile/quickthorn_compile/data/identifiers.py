@@ -1,11 +1,13 @@
 """Recognises columns that say who, when or which row, and so would teach a model one lab and not one attack."""
 
 import re
+from contextlib import suppress
+from ipaddress import IPv4Address
 
 import numpy as np
 import pandas as pd
 
-from quickthorn_compile.data.cells import is_text
+from quickthorn_compile.data.cells import is_text, parse_times
 from quickthorn_compile.data.names import UNNAMED, snake_case
 
 ADDRESS = "an address"
@@ -40,6 +42,17 @@ def identifier_kind(column: pd.Series) -> str | None:
     if is_text(values):
         return _text_kind(values)
     return _number_kind(values.to_numpy()) if len(values) >= _FEWEST_ROWS else None
+
+
+def identifier_numbers(column: pd.Series) -> pd.Series:
+    """Times and IPv4 addresses, where a user wants them as features, are numbers. Any other column stays as it is."""
+    kind = identifier_kind(column) if is_text(column) else None
+    if kind == TIME:
+        return pd.Series(parse_times(column), column.index)
+    if kind == ADDRESS:
+        with suppress(ValueError):
+            return column.map({text: int(IPv4Address(text)) for text in column.dropna().unique()}).astype("float64")
+    return column
 
 
 def _text_kind(values: pd.Series) -> str | None:

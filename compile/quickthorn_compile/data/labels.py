@@ -97,12 +97,27 @@ def _benign_rows(frame: pd.DataFrame, name: str, benign: Sequence[str]) -> NDArr
     return next((rows for rows in found if rows is not None), None)
 
 
-def read_labels(frame: pd.DataFrame, column: str | None = None, benign: Sequence[str] = ()) -> Labels:
-    """Each row's class. Spellings that differ only in letter case or spacing are one class."""
+def read_labels(
+    frame: pd.DataFrame,
+    column: str | None = None,
+    benign: Sequence[str] = (),
+    *,
+    known_benign: Sequence[str] = (),
+    known_attacks: Sequence[str] = (),
+) -> Labels:
+    """Each row's class. Spellings that differ only in letter case or spacing are one class.
+
+    The known classes are those of a model's training table, which this one need not have.
+    """
     name = _choose_column(frame) if column is None else find_column(column, frame.columns)
     if not (values := _values(frame[name])):
         raise InputError(f"column {name!r} is no label: it has {frame[name].nunique():,} different values")
-    is_benign = _benign_rows(frame, name, benign)
+    present = set(map(_folded, values))
+    is_benign = _benign_rows(frame, name, benign or [value for value in known_benign if _folded(value) in present])
+    if is_benign is None and present <= set(map(_folded, known_attacks)):
+        is_benign = np.zeros(len(frame), np.bool_)
+    if is_benign is None and len(values) == 1:
+        raise InputError(f"{name!r} holds only {values[0]!r}: add a table of benign rows, or name it with --benign")
     if is_benign is None:
         raise InputError(f"which classes of {name!r} are benign? Name them with --benign: it holds {listed(values)}")
     text = as_text(frame[name])

@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 from quickthorn.errors import InputError
 from quickthorn.model.manifest import BENIGN
 from quickthorn.model.preprocessing import Numeric, Preprocessing, category_code
-from quickthorn.model.rows import table_rows
+from quickthorn.model.rows import find_columns
 from quickthorn_compile.data.cells import as_text, is_text, parse_times
 from quickthorn_compile.data.columns import choose_features
 from quickthorn_compile.data.dataset import Dataset
 from quickthorn_compile.data.files import read_tables
-from quickthorn_compile.data.identifiers import TIME, identifier_kind
+from quickthorn_compile.data.identifiers import TIME, identifier_numbers
 from quickthorn_compile.data.labels import UNLABELLED, Labels, label_columns, read_labels
-from quickthorn_compile.data.names import find_column, listed, match_column
+from quickthorn_compile.data.names import find_column, listed
 from quickthorn_compile.data.reading import Reading
 
 READERS: tuple[str, ...] = ()
@@ -45,21 +45,12 @@ def model_columns(
     frame: pd.DataFrame, features: Sequence[str], preprocessing: Preprocessing | None = None
 ) -> pd.DataFrame:
     """A model's features under the model's names, however the table spells them."""
-    found = {name: match_column(name, frame.columns) for name in features}
-    if missing := [name for name, column in found.items() if column is None]:
-        raise InputError(f"the table lacks {len(missing)} of the model's features: {listed(missing, 8)}")
-    columns = {name: frame[column] for name, column in found.items()}
+    found = find_columns(tuple(features), frame.columns)
+    columns = {name: frame[column] for name, column in zip(features, found, strict=True)}
     for index, name in enumerate(features):
-        if _is_time_text(columns[name]) and (not preprocessing or isinstance(preprocessing.steps[index], Numeric)):
-            columns[name] = parse_times(columns[name])
+        if not preprocessing or isinstance(preprocessing.steps[index], Numeric):
+            columns[name] = identifier_numbers(columns[name])
     return pd.DataFrame(columns, copy=False)
-
-
-def read_columns(
-    paths: Sequence[Path], features: Sequence[str], preprocessing: Preprocessing | None = None
-) -> NDArray[np.float32]:
-    """The rows that a model with these features takes."""
-    return table_rows(model_columns(read_frame(paths), features, preprocessing), tuple(features), preprocessing)
 
 
 def load_dataset(
@@ -104,10 +95,6 @@ def _name(paths: Sequence[Path]) -> str:
     return Path(os.path.commonpath([path.resolve() for path in paths])).name or f"{len(paths)} files"
 
 
-def _is_time_text(column: pd.Series) -> bool:
-    return is_text(column) and identifier_kind(column) == TIME
-
-
 def _times(frame: pd.DataFrame, wanted: str | None, left_out: dict[str, str]) -> NDArray[np.float64] | None:
     """An empty name asks for the table's first time column."""
     if wanted is None:
@@ -120,10 +107,8 @@ def _matrix(frame: pd.DataFrame, features: tuple[str, ...]) -> tuple[NDArray[np.
     rows = np.empty((len(frame), len(features)), np.float32)
     categories = {}
     for index, name in enumerate(features):
-        values = frame[name]
-        if _is_time_text(values):
-            values = parse_times(values)
-        elif is_text(values):
+        values = identifier_numbers(frame[name])
+        if is_text(values):
             places, texts = pd.factorize(as_text(values))
             codes = np.array([*map(category_code, texts), np.nan], np.float32)
             categories[name] = dict(zip(codes[:-1].tolist(), texts, strict=True))

@@ -8,13 +8,9 @@ import pandas as pd
 
 from quickthorn.errors import InputError
 from quickthorn.meter.cic_names import cic_name
+from quickthorn.model.rows import column_key, find_columns
 
 UNNAMED = "unnamed"
-
-
-def column_key(name: str) -> str:
-    """What two spellings of one name have in common."""
-    return "_".join(name.casefold().replace("_", " ").replace("-", " ").split())
 
 
 def snake_case(name: str) -> str:
@@ -44,19 +40,15 @@ def name_columns(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
-def match_column(wanted: str, names: Iterable[str]) -> str | None:
-    """The column that `wanted` names, in any letter case or any of CICFlowMeter's spellings."""
-    by_key = {column_key(name): name for name in names}
-    return by_key.get(column_key(wanted)) or by_key.get(cic_name(wanted) or "")
-
-
 def find_column(wanted: str, names: Iterable[str]) -> str:
+    """The column that a user means, in any letter case or any of CICFlowMeter's spellings."""
     names = list(names)
-    if found := match_column(wanted, names):
-        return found
-    close = get_close_matches(wanted, names, n=1)
-    hint = f"did you mean {close[0]!r}?" if close else f"its columns are {listed(names)}"
-    raise InputError(f"the table has no column {wanted!r}: {hint}")
+    try:
+        return str(find_columns((wanted,), names)[0])
+    except InputError:
+        close = get_close_matches(wanted, names, n=1)
+        hint = f"did you mean {close[0]!r}?" if close else f"its columns are {listed(names)}"
+        raise InputError(f"the table has no column {wanted!r}: {hint}") from None
 
 
 def listed(names: Iterable[str], most: int = 12) -> str:

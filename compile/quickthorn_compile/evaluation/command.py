@@ -13,6 +13,7 @@ from quickthorn_compile.report import Block, render_page, render_text
 
 EVALUATORS: dict[tuple[str, str | None], str] = {
     ("captures", None): "quickthorn_compile.evaluation.captures:evaluate_captures",
+    ("tables", None): "quickthorn_compile.study.evaluation:evaluate_tables",
 }
 """By kind of data and a model's input, the function from Job to Result. None stands for every input not listed."""
 
@@ -24,6 +25,8 @@ class Job:
     config: Path | None = None
     label: str | None = None
     """A table's label column."""
+    benign: Sequence[str] = ()
+    """Its benign classes."""
     charts: bool = False
     """Whether a page will be written, so that charts are worth their time."""
 
@@ -44,6 +47,7 @@ def evaluate(
     page: Path | None = None,
     config: Path | None = None,
     label: str | None = None,
+    benign: Sequence[str] = (),
 ) -> str:
     """Write the HTML `page` if one is named, and return what to print."""
     if page:
@@ -52,7 +56,7 @@ def evaluate(
     models = [model for bundle in dict.fromkeys(bundles or ["default"]) for model in load_models(bundle)]
     keys = [*((kind, model.spec.input) for model in models), (kind, None)]
     evaluator = resolve_name(next(EVALUATORS[key] for key in keys if key in EVALUATORS))
-    result: Result = evaluator(Job(paths, models, config, label, charts=page is not None))
+    result: Result = evaluator(Job(paths, models, config, label, benign, charts=page is not None))
     if page:
         page.write_text(render_page(result.title, result.blocks), "utf-8", "backslashreplace")
     if as_json:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from quickthorn.errors import InputError
 from quickthorn_compile.codegen import DenseModel
+from quickthorn_compile.data.prepare import Scale
 from quickthorn_compile.learners import detectors, estimators
 from quickthorn_compile.learners.estimators import Estimator
 
@@ -20,8 +21,9 @@ class Learner:
     compilable: Callable[[Estimator], object] | None
     """From a fitted estimator, what the compiler takes. None for a learner that is for comparison only."""
     learns_from: Literal["labels", "all rows", "benign rows"] = "labels"
-    scaled: bool = True
-    """Whether the units of a feature matter to it. They do not to trees."""
+    scale: Scale = "log"
+    """Counts and durations span many powers of ten. Most classifiers need their logarithm, a detector needs their long
+    tail, and trees do not mind."""
     multiclass: bool = True
     max_rows: int | None = None
     """Beyond this many training rows it gets a sample, since its time grows faster than the rows."""
@@ -52,23 +54,23 @@ def _bounded_trees(rows: int) -> dict[str, object]:
 LEARNERS = {
     learner.name: learner
     for learner in (
-        Learner("xgboost", estimators.xgboost, as_it_is, scaled=False),
-        Learner("lightgbm", estimators.lightgbm, as_it_is, scaled=False),
-        Learner("catboost", estimators.catboost, as_it_is, scaled=False),
-        Learner("random-forest", estimators.random_forest, as_it_is, scaled=False, params_for_rows=_bounded_trees),
-        Learner("cart", estimators.cart, as_it_is, scaled=False),
+        Learner("xgboost", estimators.xgboost, as_it_is, scale="none"),
+        Learner("lightgbm", estimators.lightgbm, as_it_is, scale="none"),
+        Learner("catboost", estimators.catboost, as_it_is, scale="none"),
+        Learner("random-forest", estimators.random_forest, as_it_is, scale="none", params_for_rows=_bounded_trees),
+        Learner("cart", estimators.cart, as_it_is, scale="none"),
         Learner("knn", estimators.knn, None, max_rows=100_000),
         Learner("sgd", estimators.sgd, as_linear),
-        Learner("naive-bayes", estimators.naive_bayes, as_gaussians),
+        Learner("naive-bayes", estimators.naive_bayes, as_gaussians, scale="min-max"),
         Learner("logistic", estimators.logistic, as_linear),
         Learner("lda", estimators.lda, as_linear),
         Learner("linear-svm", estimators.linear_svm, as_linear),
         Learner("kernel-svm", estimators.kernel_svm, None, max_rows=20_000),
-        Learner("iforest", detectors.IsolationForest, _own_form, "all rows", scaled=False, multiclass=False),
-        Learner("hbos", detectors.Histograms, _own_form, "all rows", multiclass=False),
-        Learner("pca", detectors.PrincipalComponents, _own_form, "benign rows", multiclass=False),
-        Learner("autoencoder", detectors.Autoencoder, _own_form, "benign rows", multiclass=False),
-        Learner("xgbod", estimators.xgbod, None, multiclass=False),
+        Learner("iforest", detectors.IsolationForest, _own_form, "all rows", scale="none", multiclass=False),
+        Learner("hbos", detectors.Histograms, _own_form, "all rows", scale="min-max", multiclass=False),
+        Learner("pca", detectors.PrincipalComponents, _own_form, "benign rows", scale="min-max", multiclass=False),
+        Learner("autoencoder", detectors.Autoencoder, _own_form, "benign rows", scale="min-max", multiclass=False),
+        Learner("xgbod", estimators.xgbod, None, scale="min-max", multiclass=False),
     )
 }
 

@@ -22,12 +22,13 @@ def train_from_tables(job: Job) -> None:
     needs_labels = LEARNERS[job.learner].learns_from == "labels" or job.task == "per-attack" or bool(job.folds)
     data = load_dataset(job.paths, job, seed=job.seed, needs_labels=needs_labels)
     _introduce(data)
+    labels: dict[str, object] = {"labels": {"column": job.label, "benign": job.benign, "attacks": data.classes[1:]}}
     sources = []
     for attack, rows in tasks(data, job):
-        held_out = cross_validate(rows, attack, job) if job.folds else {}
+        held_out = {"cross_validation": cross_validate(rows, attack, job)} if job.folds else {}
         trained = fit(rows, job.learner, job, job.epsilon)
-        # Scores on held-out rows are not covered by a privacy budget, so they stay out of a private bundle.
-        training = trained.training | ({"cross_validation": held_out} if held_out and job.epsilon is None else {})
+        # No privacy budget covers held-out scores or the table's class names, so they stay out of a private bundle.
+        training = trained.training | (held_out | labels if job.epsilon is None else {})
         name = f"{job.learner}-{attack}" if job.task == "per-attack" else job.learner
         sources.append(trained.source(name, input=data.input, training=training))
     for built in build_bundle(sources, job.output, job.target, job.backend):

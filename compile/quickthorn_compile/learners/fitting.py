@@ -92,13 +92,15 @@ def deployable(learner: Learner) -> Any:
 
 
 def check_task(learner: Learner, settings: Settings) -> None:
+    """Refuse, before any data is read, what the settings ask of a learner that it cannot do."""
+    settings.params_of(learner.name)
     if settings.task == "multiclass" and not learner.multiclass:
         raise InputError(f"{learner.name} only tells attack from benign: use --task binary or per-attack")
 
 
 def tasks(data: Dataset, settings: Settings) -> Iterator[tuple[str, Dataset]]:
     """The data of each model that the settings ask for, and the attack that it is about."""
-    if settings.task == "per-attack":
+    if settings.task == "per-attack" and len(data.classes) > 1:
         yield from ((attack, data.against_benign(attack)) for attack in data.classes[1:])
     else:
         attack = data.classes[1] if len(data.classes) == 2 and data.classes[1] != "attack" else "all"
@@ -119,7 +121,8 @@ def fit_plain(data: Dataset, learner: Learner, settings: Settings) -> Trained:
     if settings.selection:
         data = data.with_features(select_features(data, settings.selection, settings.top, settings.seed))
     seen = _rows_to_fit(data, learner, settings)
-    preprocessing = fit_preprocessing(seen, settings.scale if learner.scaled else "none", use_labels=supervised)
+    scale = learner.scale if learner.scale == "none" else settings.scale or learner.scale
+    preprocessing = fit_preprocessing(seen, scale, use_labels=supervised)
     with _explaining(learner):
         estimator = learner.build(settings.seed)
         sized = learner.params_for_rows(len(seen)) if learner.params_for_rows else {}
@@ -139,7 +142,7 @@ def fit_plain(data: Dataset, learner: Learner, settings: Settings) -> Trained:
 
 def _for(learner: Learner, columns: Rows) -> Any:
     """Trees compare float32 values. The others do arithmetic, which the dense kernel does in float64."""
-    return columns.astype(np.float64) if learner.scaled else columns
+    return columns if learner.scale == "none" else columns.astype(np.float64)
 
 
 def _rows_to_fit(data: Dataset, learner: Learner, settings: Settings) -> Dataset:

@@ -59,12 +59,14 @@ class _Method(NamedTuple):
     merits: Callable[[Columns, NDArray[np.intp], Labels, int], Merits]
     least: float
     """The merit that a feature needs, unless a number of features is asked for."""
+    by_halves: bool = False
+    """Whether features hide each other's merit, so that the best few are found by dropping half at a time."""
 
 
 METHODS: dict[Selection, _Method] = {
     "correlation": _Method(_correlation, 0.1),
     "splits": _Method(_splits, 3),
-    "permutation": _Method(_permutation, 1e-3),
+    "permutation": _Method(_permutation, 1e-3, by_halves=True),
 }
 
 
@@ -74,4 +76,7 @@ def select_features(data: Dataset, method: Selection, top: int | None, seed: int
     preprocessing = fit_preprocessing(data, "none")
     merits = METHODS[method].merits(preprocessing.apply(data.rows), column_features(preprocessing), data.labels, seed)
     count = top or max(int((merits >= METHODS[method].least).sum()), 1)
-    return tuple(data.features[index] for index in np.argsort(-merits, kind="stable")[:count])
+    ranked = [data.features[index] for index in np.argsort(-merits, kind="stable")]
+    if top and METHODS[method].by_halves and len(ranked) // 2 > top:
+        return select_features(data.with_features(ranked[: len(ranked) // 2]), method, top, seed)
+    return tuple(ranked[:count])

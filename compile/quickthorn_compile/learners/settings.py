@@ -7,14 +7,15 @@ from msgspec import Meta
 
 from quickthorn.errors import InputError
 from quickthorn_compile.data.reading import Reading
+from quickthorn_compile.learners.catalogue import find_learner
 
 Selection = Literal["correlation", "splits", "permutation"]
 
 
 class Settings(Reading, frozen=True, kw_only=True):
     task: Literal["binary", "multiclass", "per-attack"] = "binary"
-    scale: Literal["min-max", "log"] = "min-max"
-    """`log` takes the logarithm first. Trees need neither."""
+    scale: Literal["min-max", "log"] | None = None
+    """`log` takes the logarithm before min-max. None leaves it to the learner, and trees need neither."""
     undersample: bool = False
     select: Selection | None = None
     top: Annotated[int, Meta(ge=1)] | None = None
@@ -36,7 +37,7 @@ class Settings(Reading, frozen=True, kw_only=True):
             if not equals:
                 raise InputError(f"write a parameter as name=value, not {param!r}")
             owner, _, name = target.strip().rpartition(".")
-            if owner in ("", learner):
+            if not owner or find_learner(owner).name == learner:
                 params[name] = _python_value(value.strip())
         return params
 

@@ -1,11 +1,11 @@
 """What a model would cost on a gateway: the size of its compiled library, and its time per row."""
 
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
+from quickthorn.bench.timing import time_batches
 from quickthorn.model import load_models
 from quickthorn.model.bundle import Bundle
 from quickthorn.model.library import host_target
@@ -29,12 +29,6 @@ def measure_cost(bundle: bytes, data: Dataset) -> Cost:
     with Bundle(bundle) as opened:
         entry = opened.manifest.models[0]
     model = load_models(bundle)[0]
-    sample = np.random.default_rng(0).integers(len(data), size=_TIMED_ROWS)
-    rows = data.take(sample).with_features(model.features).rows
-    best = 1e9
-    for _ in range(5):
-        t = time.process_time()
-        for b in np.split(rows, 16):
-            model.predict(b)
-        best = min(best, time.process_time() - t)
-    return Cost(best / len(rows) * 1e9, entry.libraries[host_target()].size_bytes, entry.backend, entry.description)
+    sample = data.take(np.random.default_rng(0).integers(len(data), size=_TIMED_ROWS))
+    timing = time_batches(model.predict, sample.with_features(model.features).rows, BATCH_ROWS, budget_s=0.05)
+    return Cost(1e9 / timing.rows_per_s, entry.libraries[host_target()].size_bytes, entry.backend, entry.description)

@@ -54,3 +54,9 @@ def curves(is_attack: NDArray[np.bool_], scores: NDArray[np.floating]) -> Curves
     return Curves(
         float(roc_auc_score(is_attack, scores)), np.interp(GRID, false_rate, true_rate), precision[-2::-1][reached]
     )
+
+
+def figures(confusion: NDArray[np.int64], curve: Curves | None) -> dict[str, float | None]:
+    """Every figure of one test, with None for those that its rows leave undefined."""
+    errors = {"false_positives": false_positives(confusion), "false_negatives": false_negatives(confusion)}
+    return rates(confusion) | {"auc": curve.auc if curve else None} | errors

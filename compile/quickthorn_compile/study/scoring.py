@@ -48,7 +48,7 @@ def score_fold(
     attacks = np.array([data.classes.index(name) if name in data.classes else 1 for name in trained.classes[1:]])
     likeliest = attacks[0] if scores.ndim == 1 else attacks[scores[:, 1:].argmax(axis=1)]
     attack_scores = scores if scores.ndim == 1 else 1 - scores[:, 0]
-    called = np.where(attack_scores >= trained.threshold, likeliest, 0)
+    called = np.where(attack_scores > trained.threshold, likeliest, 0)
     return FoldScore(
         confusion=metrics.confusion_matrix(test.labels, called, len(data.classes)),
         curves=metrics.curves(test.labels > 0, attack_scores),
@@ -60,20 +60,12 @@ def score_fold(
     )
 
 
-def _fold_figures(score: FoldScore) -> dict[str, float | None]:
-    return metrics.rates(score.confusion) | {
-        "auc": score.curves.auc if score.curves else None,
-        "false_positives": metrics.false_positives(score.confusion),
-        "false_negatives": metrics.false_negatives(score.confusion),
-    }
-
-
 def summarise(
     scores: list[FoldScore], data: Dataset, attack: str, learner: str, epsilon: float | None, experiment: Experiment
 ) -> Result:
     """Rates come from the counts of all folds together, so that a fold weighs as much as it has rows."""
     confusion = np.sum([score.confusion for score in scores], axis=0)
-    folds = [_fold_figures(score) for score in scores]
+    folds = [metrics.figures(score.confusion, score.curves) for score in scores]
     known = {name: [value for fold in folds if (value := fold[name]) is not None] for name in folds[0]}
     chosen = Counter(name for score in scores for name in score.features)
     count = round(float(np.median([len(score.features) for score in scores])))

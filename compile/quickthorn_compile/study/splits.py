@@ -79,7 +79,7 @@ _SPLITTERS: dict[Split, Callable[[Dataset, Rows, int, int], Iterator[Fold]]] = {
 
 
 def make_folds(data: Dataset, split: Split, folds: int, seed: int, *, straddle: bool = False) -> list[Fold]:
-    """The folds that have rows to test, and both benign rows and attacks to train on.
+    """The folds that have rows to test, and both benign rows and attacks to train on. None, if none tests an attack.
 
     Where groups or times put identical rows on both sides, the training side gives its copies up.
     `straddle` treats identical rows as unrelated, as most papers do.
@@ -92,4 +92,4 @@ def make_folds(data: Dataset, split: Split, folds: int, seed: int, *, straddle: 
         train = train[~tested[twins[train]]]
         if len(test) and 0 < np.count_nonzero(data.labels[train]) < len(train):
             usable.append(Fold(train, test))
-    return usable
+    return usable if any(data.labels[fold.test].any() for fold in usable) else []
