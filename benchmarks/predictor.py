@@ -22,6 +22,7 @@ from typing import Any
 
 import numpy as np
 import tl2cgen
+import treelite
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from peers import CACHE, ROOT, environment, print_table
@@ -67,14 +68,16 @@ def trainer(model: Any) -> Predict:
     return lambda rows: model.predict_proba(rows)[:, 1]
 
 
-def tl2cgen_runtime(bundle: Path) -> Predict:
+def tl2cgen_runtime(model: Any, bundle: Path) -> Predict:
     library = bundle.with_name("tl2cgen.so")
     with silenced():
         if not library.exists():
             source = read_sources(bundle)[0].model
+            if isinstance(model, XGBClassifier):  # The bundle's source is in float64, which would slow it.
+                source = treelite.frontend.from_xgboost(model.get_booster())
             tl2cgen.export_lib(source, "gcc", library, params={"parallel_comp": 8}, options=["-march=native"])
         predictor = tl2cgen.Predictor(library, nthread=1)
-    return lambda rows: predictor.predict(tl2cgen.DMatrix(rows, dtype="float64")).ravel()
+    return lambda rows: predictor.predict(tl2cgen.DMatrix(rows)).ravel()
 
 
 def local_contenders(model: Any, bundle: Path) -> dict[str, Predict]:
@@ -89,7 +92,7 @@ def local_contenders(model: Any, bundle: Path) -> dict[str, Predict]:
         compile_model(model, branches, [host_target()], "tl2cgen")
     return contenders | {
         "trainer": trainer(model),
-        "tl2cgen": tl2cgen_runtime(bundle),
+        "tl2cgen": tl2cgen_runtime(model, bundle),
         "tl2cgen's code in a bundle": load_model(branches).predict,
     }
 

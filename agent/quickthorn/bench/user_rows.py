@@ -3,6 +3,7 @@
 import csv
 import gzip
 import zlib
+from contextlib import suppress
 from importlib.metadata import entry_points
 from itertools import islice
 from pathlib import Path
@@ -31,8 +32,8 @@ def read_rows(path: Path, spec: ModelSpec) -> Rows:
 def read_delimited(path: Path, spec: ModelSpec) -> Rows:
     try:
         with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig", newline="") as file:
-            header, *records = _records(list(islice(file, TITLE_LINES + MAX_ROWS)))
-        wanted = find_columns(spec.features, header)
+            header, *records = _records(list(islice(file, TITLE_LINES + MAX_ROWS)), spec.features)
+        wanted = find_columns(spec.features, filter(None, header))
         records = [record for record in records if record != header][:MAX_ROWS]
         if not records or any(len(record) != len(header) for record in records):
             raise InputError("it needs rows, each with as many cells as the header")
@@ -45,10 +46,12 @@ def read_delimited(path: Path, spec: ModelSpec) -> Rows:
         raise InputError(f"{path} is not a UTF-8 CSV or TSV file: other formats need the [train] extra") from None
 
 
-def _records(lines: list[str]) -> list[list[str]]:
-    """From the header on: the first line that is more than half as full as the fullest near the top."""
+def _records(lines: list[str], features: tuple[str, ...]) -> list[list[str]]:
+    """From the header on, which is the first line that has the features. Failing that, the longest near the top."""
     top = "".join(lines[:TITLE_LINES])
     records = [record for record in csv.reader(lines, delimiter=max(SEPARATORS, key=top.count)) if any(record)]
-    filled = [sum(map(bool, record)) for record in records[:TITLE_LINES]]
-    start = next(index for index, count in enumerate([*filled, 0]) if 2 * count > max(filled, default=-1))
-    return records[start:]
+    for start, record in enumerate(records[:TITLE_LINES]):
+        with suppress(InputError):
+            find_columns(features, filter(None, record))
+            return records[start:]
+    return [max(records[:TITLE_LINES], key=len)]

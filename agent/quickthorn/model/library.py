@@ -29,6 +29,10 @@ def host_target() -> str:
     return {"aarch64": "armv7", "armv8l": "armv7", "armv7l": "armv7", "x86_64": "i686"}.get(machine, machine)
 
 
+class _Lease:
+    """Keeps a library loaded. ctypes' own objects are in cycles, and would do so until the next garbage collection."""
+
+
 class Library:
     """One loaded library. It is unloaded when the last reference to it goes.
 
@@ -46,12 +50,13 @@ class Library:
         except BaseException:
             os.close(descriptor)
             raise
-        weakref.finalize(library, _unload, library._handle, descriptor).atexit = False
+        self._lease = _Lease()
+        weakref.finalize(self._lease, _unload, library._handle, descriptor).atexit = False
         self._library = library
         self.columns: int = self._function("quickthorn_columns")()
         self.outputs: int = self._function("quickthorn_outputs")()
         address = ctypes.cast(self._function("quickthorn_predict"), ctypes.c_void_p).value or 0
-        self.scores = Call(address, self.columns, self.outputs, library).scores
+        self.scores = Call(address, self.columns, self.outputs, self._lease).scores
 
     @property
     def kernel(self) -> str:

@@ -79,7 +79,7 @@ class Preprocessing(Struct, frozen=True, dict=True):
         return any(isinstance(step, Numeric) and step.fill is None for step in self.steps)
 
     def apply(self, rows: Rows) -> Rows:
-        """Turn float32 (n, features) into float32 (n, columns)."""
+        """Turn float32 (n, features) into float32 (n, columns), which may be the same array if nothing changes."""
         numbers, encoders = self._plan
         if not encoders:
             return numbers.apply(rows)
@@ -114,24 +114,34 @@ class _Numbers:
         self._low = np.array([-np.inf if step.low is None else step.low for step in steps.values()])
         self._high = np.array([np.inf if step.high is None else step.high for step in steps.values()])
         self._fill = np.array([np.nan if step.fill is None else step.fill for step in steps.values()])
-        self._logged = np.flatnonzero([step.log for step in steps.values()])
+        self._logged = np.array([step.log for step in steps.values()], np.bool_)
         self._scale = np.array([step.scale for step in steps.values()])
         self._offset = np.array([step.offset for step in steps.values()])
+        self._clips = any(step.low is not None or step.high is not None for step in steps.values())
+        self._logs = any(step.log for step in steps.values())
+        self._only_fills = all(step == Numeric(fill=step.fill) for step in steps.values())
+        self._fill32 = self._fill.clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32)
 
     def apply(self, rows: Rows) -> Rows:
+        if self._only_fills and rows.dtype == np.float32:
+            finite = np.isfinite(rows)
+            return rows if finite.all() else np.where(finite, rows, self._fill32)
         prepared = np.empty(rows.shape, np.float32)
-        chunk = 1 + 16_384 // max(rows.shape[1], 1)  # The float64 values in between then stay in the CPU's cache.
+        chunk = 1 + 8192 // max(rows.shape[1], 1)  # The float64 values in between then stay in the CPU's cache.
         for start in range(0, len(rows), chunk):
-            values = np.maximum(rows[start : start + chunk], self._low)
-            np.minimum(values, self._high, out=values)
-            np.copyto(values, self._fill, where=~np.isfinite(values))
-            if len(self._logged):
-                logged = values[:, self._logged]
-                values[:, self._logged] = np.copysign(np.log1p(np.abs(logged)), logged)
-            values *= self._scale
-            values += self._offset
-            values.clip(-FLOAT32_MAX, FLOAT32_MAX, out=prepared[start : start + chunk])
+            prepared[start : start + chunk] = self._transform(rows[start : start + chunk].astype(np.float64))
         return prepared
+
+    def _transform(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        if self._clips:
+            np.minimum(np.maximum(values, self._low, out=values), self._high, out=values)
+        if not (finite := np.isfinite(values)).all():
+            values = np.where(finite, values, self._fill)
+        if self._logs:
+            values = np.where(self._logged, np.copysign(np.log1p(np.abs(values)), values), values)
+        values *= self._scale
+        values += self._offset
+        return values.clip(-FLOAT32_MAX, FLOAT32_MAX, out=values)
 
 
 class _Encoder:

@@ -25,7 +25,10 @@ def probe_rows(model: Forest | DenseModel) -> Rows:
         chosen = random.random_sample(rows.shape) < 0.15
         rows[chosen] = random.choice(values, chosen.sum())
     uniform = np.repeat(special[:, None], model.columns, axis=1)
-    return np.concatenate([mixed, uniform, *_edges(model, plain, random)])
+    rows = np.concatenate([mixed, uniform, *_edges(model, plain, random)])
+    categorical = list(_largest_categories(model))
+    rows[:, categorical] = np.trunc(rows[:, categorical])  # Categories are whole numbers.
+    return rows
 
 
 def _dense_rows(columns: int, random: np.random.RandomState) -> Rows:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 import numpy as np
@@ -81,6 +81,8 @@ def make_spec(source: ModelSource, fitted: Fitted) -> ModelSpec:
     if not source.preprocessing and len(features) != columns:
         raise InputError(f"the model takes {columns} features, but {len(features)} are named")
     input_ = source.input or max(FEATURES, key=lambda name: _rank(name, features), default="flow")
+    if input_ not in get_args(Input):
+        raise InputError(f"there is no input {input_!r}: choose from {', '.join(get_args(Input))}")
     known = FEATURES.get(input_, {})
     revisions = {name: known[name] for name in features if name in known}
     fields = {

@@ -30,6 +30,7 @@ FLAGS = (
     "-ffp-contract=off",  # A fused multiply-add would round differently from one CPU to the next.
     "-fno-math-errno",
     "-ffreestanding",
+    "-fomit-frame-pointer",
     "-fno-stack-protector",
     "-fno-unwind-tables",
     "-fno-asynchronous-unwind-tables",

@@ -15,7 +15,6 @@ from quickthorn_compile.codegen.toolchain import Program
 KERNELS = ("model.c", "vector.c", "block_avx512.c", "block_avx2.c", "block_ssse3.c", "block_neon.c")
 BLOCK_ROWS = 64
 RUN_TREES = 32
-WALKERS = 8
 SEARCH_THRESHOLDS = 254
 """With one more that parts NaN from the numbers, they make 256 bins."""
 MAX_STACK_BYTES = 500 << 10
@@ -177,7 +176,7 @@ def _tree_table(
             values = np.pad(tree.values[crown.exits], ((0, -len(crown.exits) % 16), (0, 0))).astype("<f4")
             planes += b"".join(map(_byte_planes, values.T))
         root += len(tree.left)
-    return _words(table + table[-1:] * (WALKERS - 1)), _words(exits)
+    return _words(table), _words(exits)
 
 
 def _runs(trees: list[Tree]) -> NDArray[np.uint32]:

@@ -28,8 +28,9 @@ Node = dict[str, Any]
 
 
 def load(path: Path) -> Any:
-    with path.open("rb") as file:
-        binary = file.read(4) == b"CBM1"
+    content = path.read_bytes()
+    if not (binary := content.startswith(b"CBM1")):
+        json.loads(content)  # CatBoost would take the trees of a file that is cut short for the whole model.
     return catboost.CatBoost().load_model(str(path), format="cbm" if binary else "json")
 
 

@@ -16,7 +16,6 @@ typedef uint32_t words __attribute__((vector_size(LANES)));
 typedef int32_t signed_words __attribute__((vector_size(LANES)));
 typedef float floats __attribute__((vector_size(LANES), may_alias));
 
-#define UNROLLED _Pragma("unroll")
 #define JOIN_2(a, b) __builtin_shufflevector(a, b, 0, 1, 2, 3, 4, 5, 6, 7)
 #define JOIN_4(a, b) __builtin_shufflevector(a, b, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)
 #define ZIP_2(i) i, i + LANES, i + 1, i + 1 + LANES
@@ -132,30 +131,13 @@ INLINE void add_leaves(const struct tree *tree, const bytes at[PARTS], size_t wi
     }
 }
 
-/* The keys of WALKERS rows are stored side by side, so that one register finds them all. */
-INLINE void make_block_keys(const float *const row[BLOCK_ROWS], uint32_t *keys) {
-    size_t count = keys_per_row();
-    uint32_t one_row[count];
-    for (size_t r = 0; r < BLOCK_ROWS; r++) {
-        make_keys(row[r], one_row);
-        for (size_t k = 0; k < count; k++) keys[(r / WALKERS * count + k) * WALKERS + r % WALKERS] = one_row[k];
-    }
-}
-
-static __attribute__((noinline)) void walk_below(const struct tree *tree, const uint8_t at[BLOCK_ROWS],
-                                                 const uint32_t *keys, float *sums) {
-    const struct node *nodes = table(NODES), *start[BLOCK_ROWS];
+NOINLINE void walk_below(const struct tree *tree, const uint8_t at[BLOCK_ROWS], const uint32_t *keys, float *sums) {
     const uint32_t *exits = (const uint32_t *)table(EXITS) + tree->first_exit;
     const float *leaves = table(LEAVES);
-    size_t width = plan()->width, group_keys = keys_per_row() * WALKERS;
+    size_t width = plan()->width;
     uint32_t reached[BLOCK_ROWS];
-    UNROLLED for (size_t byte = 0; byte < BLOCK_ROWS; byte++) start[row_of(byte)] = nodes + exits[at[byte]];
-    for (size_t r = 0; r < BLOCK_ROWS; r += WALKERS, keys += group_keys) {
-        const struct node *node[WALKERS];
-        UNROLLED for (size_t w = 0; w < WALKERS; w++) node[w] = start[r + w];
-        walk(node, keys, WALKERS, 1, tree->steps_below);
-        UNROLLED for (size_t w = 0; w < WALKERS; w++) reached[r + w] = node[w]->threshold;
-    }
+    UNROLLED for (size_t byte = 0; byte < BLOCK_ROWS; byte++) reached[row_of(byte)] = exits[at[byte]];
+    walk(reached, BLOCK_ROWS, keys, keys_per_row(), tree->steps_below);
     for (size_t k = 0; k < width; k++, sums += BLOCK_ROWS)
         for (size_t r = 0; r < BLOCK_ROWS; r++) sums[r] += leaves[reached[r] + k];
 }
@@ -168,7 +150,8 @@ void SCORE_BLOCK(const float *rows, size_t stride, size_t count, float *scores) 
     bytes bins[(2 * plan()->searches + 1) * PARTS];
     uint32_t keys[plan()->has_deep_trees ? keys_per_row() * BLOCK_ROWS : 1];
     bin_rows(row, bins);
-    if (plan()->has_deep_trees) make_block_keys(row, keys);
+    if (plan()->has_deep_trees)
+        for (size_t r = 0; r < BLOCK_ROWS; r++) make_keys(row[r], keys + r * keys_per_row());
 
     double totals[outputs * BLOCK_ROWS];
     floats sums[width * PARTS * 4];

@@ -16,8 +16,8 @@ block_scorer score_block_avx512, score_block_avx2, score_block_ssse3, score_bloc
 
 static const struct kernel KERNELS[] = {
     {"vector/walk"},
-    {"vector/ssse3", score_block_ssse3, 32},
-    {"vector/avx2", score_block_avx2, 16},
+    {"vector/ssse3", score_block_ssse3, 24},
+    {"vector/avx2", score_block_avx2, 12},
     {"vector/avx512", score_block_avx512, 8},
 };
 
@@ -57,7 +57,6 @@ const char *quickthorn_kernel(void) { return kernel()->name; }
 EXPORT int quickthorn_step_down(void) { return kernel() > KERNELS && chosen--; }
 
 static void score_row(const float *row, float *scores) {
-    const struct node *nodes = table(NODES);
     const struct tree *tree = table(TREES);
     const float *leaves = table(LEAVES);
     const size_t width = plan()->width, outputs = shape()->outputs;
@@ -67,15 +66,8 @@ static void score_row(const float *row, float *scores) {
     for (size_t k = 0; k < outputs; k++) totals[k] = 0;
 
     for (const struct run *run = table(RUNS), *end = run + plan()->runs; run < end; tree += run++->trees) {
-        /* Trees come deepest first, and those past the end of the run are walked for nothing. */
-        for (size_t t = 0; t < run->trees; t += WALKERS) {
-            const struct node *node[WALKERS];
-#pragma unroll
-            for (size_t w = 0; w < WALKERS; w++) node[w] = nodes + tree[t + w].root;
-            walk(node, keys, 1, 0, tree[t].depth);
-#pragma unroll
-            for (size_t w = 0; w < WALKERS; w++) reached[t + w] = node[w]->threshold;
-        }
+        for (size_t t = 0; t < run->trees; t++) reached[t] = tree[t].root;
+        walk(reached, run->trees, keys, 0, tree->depth); /* The first tree of a run is its deepest. */
         for (size_t k = 0; k < width; k++) {
             float sum = 0;
             for (size_t t = 0; t < run->trees; t++) sum += leaves[reached[t] + k];

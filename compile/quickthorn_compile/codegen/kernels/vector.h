@@ -12,7 +12,6 @@ enum { PLAN = AFFINE + 1, QUADS, SEARCHES, RUNS, TREES, NODES, LEAVES, TWIGS, EX
 enum {
     BLOCK_ROWS = 64,
     RUN_TREES = 32, /* The most trees in a run. */
-    WALKERS = 8,    /* Walks that are interleaved, to hide the wait for each load. */
 };
 
 struct plan {
@@ -61,6 +60,9 @@ typedef void block_scorer(const float *rows, size_t stride, size_t count, float 
 
 typedef uint32_t quad_keys __attribute__((vector_size(16), aligned(4), may_alias));
 
+#define UNROLLED _Pragma("unroll")
+#define NOINLINE static __attribute__((noinline)) /* So that a hot loop has all the registers to itself. */
+
 #define KEYS_OF(bits, signed_type) \
     (((bits) ^ ((typeof(bits))((signed_type)(bits) >> 31) | 0x80000000)) & \
      (typeof(bits))((signed_type)((bits) & 0x7FFFFFFF) <= 0x7F800000))
@@ -81,15 +83,20 @@ INLINE void make_keys(const float *row, uint32_t *keys) {
     }
 }
 
-/* Take each walker down to its leaf. Key k of walker w is keys[k * spread + w * step]. */
-INLINE void walk(const struct node *at[WALKERS], const uint32_t *keys, size_t spread, size_t step, uint32_t steps) {
+/* Take each walker from its node down to its leaf, and give the place of that leaf's values instead. They go a
+ * level at a time, so that none waits for its own loads. The keys of one walker are `stride` after the last one's. */
+INLINE void walk(uint32_t *at, size_t walkers, const uint32_t *keys, size_t stride, uint32_t steps) {
+    const struct node *nodes = table(NODES);
     for (uint32_t moved = 1; steps && moved; steps--) {
+        const uint32_t *own = keys;
         moved = 0;
-#pragma unroll
-        for (size_t w = 0; w < WALKERS; w++) {
-            size_t jump = at[w]->jump;
-            moved |= jump;
-            at[w] += jump + (keys[at[w]->key * spread + w * step] > at[w]->threshold);
+#pragma clang loop vectorize(disable) unroll_count(4)
+        for (size_t w = 0; w < walkers; w++, own += stride) {
+            const struct node *node = nodes + at[w];
+            moved |= node->jump;
+            at[w] += node->jump + (node->threshold < own[node->key]);
         }
     }
+#pragma clang loop vectorize(disable)
+    for (size_t w = 0; w < walkers; w++) at[w] = nodes[at[w]].threshold;
 }
