@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from quickthorn.batch import Input
 from quickthorn.config.schema import Config
+from quickthorn.engine import PACKET_INPUTS
 from quickthorn.errors import InputError
 from quickthorn.meter.records import Packets
 from quickthorn.service.options import Options
@@ -20,7 +20,6 @@ from quickthorn.sources.ring import ANY, BLOCK_TIMEOUT_S, Ring
 
 log = logging.getLogger(__name__)
 
-PACKET_INPUTS: tuple[Input, ...] = ("host", "flow", "packet")
 SIOCGIFFLAGS, IFF_UP, IFF_RUNNING = 0x8913, 0x1, 0x40
 
 

@@ -38,7 +38,7 @@ class Progress:
         if (now := time.monotonic()) < self._due:
             return
         self._due = now + (REDRAW_S if self._terminal else LOG_EVERY_S)
-        share = min((source.progress or 0.0 for source in self._sources), default=0.0)
+        share = sum(source.progress or 0.0 for source in self._sources) / len(self._sources)
         if not share:
             return
         text = f"{share:.0%}, about {(now - self._began) * (1 - share) / share:.0f} s left"

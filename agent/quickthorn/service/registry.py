@@ -22,6 +22,7 @@ PLUGINS: dict[str, Wanted] = {
     "outputs.home_assistant:HomeAssistant": lambda options, config: options.live and config.home_assistant,
     "outputs.eve:EveLog": lambda _, config: config.eve_log,
     "outputs.prometheus:Prometheus": lambda options, config: options.live and config.prometheus,
+    "recording:Recording": lambda options, _: options.record,
 }
 
 

@@ -1,8 +1,8 @@
 """The loop of a run that reads files to their end."""
 
-import heapq
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from quickthorn.batch import Batch
 from quickthorn.meter.records import Packets
 from quickthorn.service.agent import Agent
-from quickthorn.service.parts import Source
 from quickthorn.service.progress import Progress
 
 Item = Packets | Batch
@@ -31,11 +30,12 @@ class ReplayLoop:
         agent = self._agent
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGALRM):
             signal.signal(number, self._stop)
-        items = _in_time_order(agent.sources)
-        if duration_s := agent.options.duration_s:
-            items = _first_seconds(items, duration_s)
-            if agent.options.capture == "-":
-                signal.setitimer(signal.ITIMER_REAL, duration_s)
+        duration_s = agent.options.duration_s
+        if duration_s and agent.options.capture == "-":
+            signal.setitimer(signal.ITIMER_REAL, duration_s)
+        # One after the other, since the engine keeps a log's time apart from that of the packets.
+        files = (source.read() for source in agent.sources)
+        items = chain.from_iterable(_first_seconds(file, duration_s) if duration_s else file for file in files)
         with Progress(agent.sources) as progress:
             while (item := self._next(items)) is not None:
                 if alerts := agent.decide(item):
@@ -63,14 +63,6 @@ class ReplayLoop:
 
 def _times_s(item: Item) -> NDArray[np.float64]:
     return item["time_ns"] / 1e9 if isinstance(item, np.ndarray) else item.times_s
-
-
-def _in_time_order(sources: Sequence[Source]) -> Iterator[Item]:
-    if len(sources) == 1:
-        return sources[0].read()
-    return iter(
-        heapq.merge(*(source.read() for source in sources), key=lambda item: _times_s(item).min(initial=np.inf))
-    )
 
 
 def _first_seconds(items: Iterator[Item], duration_s: float) -> Iterator[Item]:
