@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from quickthorn.errors import InputError
-from quickthorn_compile.labels import is_labels_file
+from quickthorn_compile.labels import is_labels_file, read_labels
 
 Kind = Literal["captures", "tables"]
 
@@ -31,5 +31,6 @@ def check_output(output: Path, inputs: Sequence[Path]) -> None:
     """Refuse, before the work starts, a file that cannot be written or that the command reads."""
     if output.is_dir() or not output.parent.is_dir():
         raise InputError(f"cannot write {output}: name a file in a folder that exists")
-    if output.resolve() in [path.resolve() for path in inputs]:
+    listed = [file.path for path in inputs if output.exists() and is_labels_file(path) for file in read_labels(path)]
+    if output.resolve() in [path.resolve() for path in (*inputs, *listed)]:
         raise InputError(f"{output} is one of the inputs: name another file to write")

@@ -25,6 +25,7 @@ Protocol = Literal["tcp", "udp", "icmp", "gre", "esp", "arp"]
 PROTOCOLS = {"tcp": (TCP,), "udp": (UDP,), "icmp": (ICMP, ICMP6), "gre": (GRE,), "esp": (ESP,), "arp": (ARP,)}
 SUFFIXES = (".yaml", ".yml")
 FORMAT_VERSION = 1
+MAX_BYTES = 2 * 2**20
 ROUNDING_S = 0.001
 """Labels give times to the millisecond, so a packet this close to an attack's span is inside it."""
 
@@ -126,7 +127,7 @@ class _Labels(Section, frozen=True):
 def read_labels(path: str | Path) -> list[LabelledFile]:
     """Read a labels file. Its paths count from its own folder, and each must exist."""
     path = Path(path)
-    labels = read_settings(path, _Labels, FORMAT_VERSION)
+    labels = read_settings(path, _Labels, FORMAT_VERSION, what="labels file", max_bytes=MAX_BYTES)
     found: dict[Path, LabelledFile] = {}
     for entry in labels.captures + labels.logs:
         location = path.parent / os.path.expanduser(entry.file.replace("\\", "/"))  # noqa: PTH111 (Path's may raise)

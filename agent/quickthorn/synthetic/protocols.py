@@ -50,7 +50,9 @@ def tcp(
     data["size"] = np.minimum(data["size"] - rank * mss, mss)
     data["at_s"] += flows["rtt_s"][data["flow"]] + rank * (mss / bytes_per_s)
     data["flags"] = np.where(is_last, PSH | ACK, ACK)
-    acks = replies(flows, data.compress(is_last | ((rank + 1) % ack_every == 0)), 0, ACK)
+    acked = data.compress(is_last | ((rank + 1) % ack_every == 0))
+    # Before the next segment is due, so that each acknowledges something new.
+    acks = events(acked["flow"], acked["at_s"] + min(mss / bytes_per_s / 2, 0.001), ~acked["up"], 0, ACK)
     end_s = flows["rtt_s"].copy()
     np.maximum.at(end_s, acks["flow"], acks["at_s"])
     return render(flows, joined([*handshake, acks, data, *_closing(flows, end_s + linger_s, ending)]), TCP)

@@ -113,7 +113,7 @@ def _by_network(report: Report, rivals: dict[str, Figures]) -> Table:
     return Table(header, rows, " ".join(caption))
 
 
-def _moment(time_s: float) -> str:
+def moment(time_s: float) -> str:
     return datetime.fromtimestamp(time_s, UTC).strftime("%Y-%m-%d %H:%M:%SZ")
 
 
@@ -121,7 +121,7 @@ def _mistakes(report: Report) -> Iterator[Block]:
     verdicts = [(file.name, verdict) for file in report.files for verdict in file.verdicts]
     missed = [(name, v.kind) for name, v in verdicts if not v.found]
     misnamed = [(name, v.kind, v.named_kind or "") for name, v in verdicts if v.found and v.named_kind != v.kind]
-    false = [(f.name, _moment(i.time_s), i.kind, i.summary) for f in report.files if f.benign for i in f.others]
+    false = [(f.name, moment(i.time_s), i.kind, i.summary) for f in report.files if f.benign for i in f.others]
     listings: list[tuple[str, tuple[str, ...], Sequence[Sequence[str]]]] = [
         ("Missed", ("File", "Kind"), missed),
         ("Found as another kind", ("File", "Kind", "Reported as"), misnamed),

@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
-from quickthorn.engine import Engine
 
+from quickthorn.engine import Engine
 from quickthorn.meter.records import Packets
 from quickthorn.model import Model
 from quickthorn.site import Site

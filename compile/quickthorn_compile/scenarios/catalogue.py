@@ -165,12 +165,12 @@ def _staged(stage: Stage, assault: Assault, kind: str, start_s: float) -> tuple[
     """Label the attack, take its replies away at times, and at times keep its device busy with normal work."""
     sources, targets = (() if side is None or len(side) > _MOST_LISTED else networks_of(side) for side in assault[1:])
     packets = shifted(assault.packets, start_s)
-    own = packets.compress(attack_packets(packets, Attack(kind, sources=sources, targets=targets)))
-    first_s, last_s = (float(time_ns) / 1e9 for time_ns in own["time_ns"][[0, -1]])
-    if stage.chance(0.25):
-        packets = own
+    has_replies = not stage.chance(0.25)
     if stage.chance(0.1):
         packets = with_loss(packets, stage.rng)
+    own = packets.compress(attack_packets(packets, Attack(kind, sources=sources, targets=targets)))
+    first_s, last_s = (float(time_ns) / 1e9 for time_ns in own["time_ns"][[0, -1]])
+    packets = packets if has_replies else own
     if stage.chance(0.35):
         work = stage.pick(*_NORMAL_WORK)(stage)
         lead_s = work["time_ns"][int(len(work) * stage.rng.uniform(0.1, 0.6))] / 1e9
