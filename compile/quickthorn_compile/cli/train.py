@@ -38,6 +38,12 @@ def train(
     folds: Annotated[
         int, typer.Option(metavar="N", min=0, help="Cross-validate first; captures are split by network.")
     ] = 0,
+    leave_out: Annotated[
+        list[str] | None, typer.Option(metavar="NETWORK", help="Captures only: do not train on this network.")
+    ] = None,
+    keep_folds: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Captures only: keep each fold's bundle in this folder.")
+    ] = None,
     seed: shared.Seed = None,
     target: Annotated[
         list[str] | None, typer.Option(metavar="CPU", help="x86_64, aarch64 or armv7. [default: all three]")

@@ -1,5 +1,6 @@
 """What a cell means: a number, however it is spelled, a time, text, or nothing."""
 
+import logging
 import re
 import warnings
 from collections.abc import Iterable
@@ -9,6 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from quickthorn.errors import InputError
+
+log = logging.getLogger(__name__)
 
 MISSING = ["", "-", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "NULL", "null", "None", "#DIV/0!"]
 
@@ -125,4 +128,7 @@ def _local_dates(values: pd.Index, name: str) -> NDArray[np.float64]:
         other = _seconds(values, format="mixed", dayfirst=not day_first)
         if day_first or (np.argsort(other, kind="stable") != np.argsort(seconds, kind="stable")).any():
             raise InputError(f"column {name!r} does not show which is the day in {values[0]!r}: write 2024-02-01")
+        log.warning(
+            "column %r: read %r with the month first; the rows are in the same order either way", name, values[0]
+        )
     return seconds

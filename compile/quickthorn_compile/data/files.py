@@ -59,7 +59,7 @@ def blaming(path: Path) -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
-        reason = getattr(error, "strerror", None) or " ".join(str(error).split())
+        reason = getattr(error, "strerror", None) or " ".join(str(error).rpartition("C error:")[2].split())
         raise InputError(f"{path}: {reason}") from error
 
 

@@ -28,6 +28,7 @@ _BY_TEXT = {
     r"|[A-Za-z]{3,9} \d\d?,? \d{4}.*",
 }
 _EPOCH_S = (0.9e9, 2.5e9)  # 1998 to 2049
+_SPREADSHEET_DAYS = (36_000, 54_500)  # the same years
 _SAMPLE_ROWS = 2000
 _FEWEST_ROWS = 30
 
@@ -41,7 +42,7 @@ def identifier_kind(column: pd.Series) -> str | None:
     values = column.dropna()
     if is_text(values):
         return _text_kind(values)
-    return _number_kind(values.to_numpy()) if len(values) >= _FEWEST_ROWS else None
+    return _number_kind(name, values.to_numpy()) if len(values) >= _FEWEST_ROWS else None
 
 
 def identifier_numbers(column: pd.Series) -> pd.Series:
@@ -63,12 +64,12 @@ def _text_kind(values: pd.Series) -> str | None:
     return None
 
 
-def _number_kind(values: np.ndarray) -> str | None:
+def _number_kind(name: str, values: np.ndarray) -> str | None:
     if not np.isfinite(values).all():
         return None
     if np.mean(np.diff(values) == 1) > 0.95:
         return "a row index"
-    first, last = _EPOCH_S
-    if any(first * unit < values.min() and values.max() < last * unit for unit in (1, 1e3, 1e6, 1e9)):
-        return TIME
-    return None
+    spans = [np.multiply(_EPOCH_S, unit) for unit in (1, 1e3, 1e6, 1e9)]
+    if {"day", "date"} & set(name.split("_")):
+        spans.append(np.array(_SPREADSHEET_DAYS))
+    return TIME if any(first < values.min() and values.max() < last for first, last in spans) else None

@@ -1,6 +1,7 @@
 """Finds a table's label column and its benign class, or says what to ask the user."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ _LABEL_NAME = re.compile(
     r"(_?(type|subtype|cat|category|name|label|binary|multi|multiclass|class|family|id|code|encoded|\d+))?"
 )
 _BENIGN_WORD = re.compile(r"(benign|normal|legitimate|legit)(_?traffic)?")
+_BENIGN_PART = re.compile(r"benign|(?<![a-z])normal(?![a-z])")
 _UNLABELLED_WORDS = {"background", "unknown", "unlabeled", "unlabelled"}
 _YES_NO = {"0": False, "1": True, "no": False, "yes": True}
 
@@ -50,7 +52,7 @@ def _values(column: pd.Series) -> list[str]:
 
 
 def _benign_words(column: pd.Series) -> list[str]:
-    return [value for value in _values(column) if _BENIGN_WORD.fullmatch(snake_case(value.casefold()))]
+    return [value for value in _values(column) if _BENIGN_WORD.fullmatch(snake_case(_folded(value)))]
 
 
 def _plainly_benign(column: pd.Series) -> NDArray[np.bool_] | None:
@@ -58,8 +60,7 @@ def _plainly_benign(column: pd.Series) -> NDArray[np.bool_] | None:
     benign = _benign_words(column)
     values = _values(column)
     if not benign and values and all(value.casefold() in _YES_NO for value in values):
-        # In a column called "benign" or "normal", it is 1 that means benign.
-        inverted = bool(_BENIGN_WORD.search(snake_case(str(column.name))))
+        inverted = bool(_BENIGN_PART.search(snake_case(str(column.name))))  # as in a column called is_benign
         benign = [value for value in values if _YES_NO[value.casefold()] == inverted]
     return np.asarray(as_text(column).isin(benign)) if benign else None
 
@@ -81,6 +82,7 @@ def _choose_column(frame: pd.DataFrame) -> str:
 
 
 def _folded(value: str) -> str:
+    value = unicodedata.normalize("NFKC", value)
     number = parse_number(value.strip())
     return " ".join(value.casefold().split()) if number is None else f"{number:.15g}"
 
@@ -111,9 +113,13 @@ def read_labels(
     """
     name = _choose_column(frame) if column is None else find_column(column, frame.columns)
     if not (values := _values(frame[name])):
-        raise InputError(f"column {name!r} is no label: it has {frame[name].nunique():,} different values")
+        count = frame[name].nunique()
+        raise InputError(
+            f"column {name!r} " + (f"is no label: it has {count:,} different values" if count else "is empty")
+        )
     present = set(map(_folded, values))
-    is_benign = _benign_rows(frame, name, benign or [value for value in known_benign if _folded(value) in present])
+    benign = benign or [value for value in known_benign if _folded(value) in present]
+    is_benign = _benign_rows(frame, name, benign)
     if is_benign is None and present <= set(map(_folded, known_attacks)):
         is_benign = np.zeros(len(frame), np.bool_)
     if is_benign is None and len(values) == 1:
@@ -125,6 +131,8 @@ def read_labels(
     for value in text[~is_benign].value_counts().index:
         if value.casefold() not in _UNLABELLED_WORDS:
             spellings.setdefault(_folded(value), value)
+    if not benign and (unclear := [value for key, value in spellings.items() if _BENIGN_PART.search(key)]):
+        raise InputError(f"is the class {unclear[0]!r} benign too? Name all that are with --benign")
     if BENIGN in spellings:
         raise InputError(f"the class {spellings[BENIGN]!r} cannot be an attack: add it to --benign")
     order = {folded: code for code, folded in enumerate(sorted(spellings), 1)}

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from pkgutil import resolve_name
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -24,12 +25,14 @@ from quickthorn_compile.data.identifiers import TIME, identifier_numbers
 from quickthorn_compile.data.labels import UNLABELLED, Labels, label_columns, read_labels
 from quickthorn_compile.data.names import find_column, listed
 from quickthorn_compile.data.reading import Reading
+from quickthorn_compile.data_kinds import kind_of
 
 READERS: tuple[str, ...] = ()
 """Readers that compute features from other kinds of data, as "module:function", imported on use.
 
 Each takes the paths and the Reading, and gives a data frame of float64 or text columns, or None if the data is not
-of its kind. The frame is then treated as any table is.
+of its kind. The frame is then treated as any table is. Its `attrs` may name its "input", and the "group" column
+that folds go by unless the user chooses otherwise.
 """
 
 
@@ -38,6 +41,8 @@ def read_frame(paths: Sequence[Path], reading: Reading | None = None) -> pd.Data
     for reader in READERS:
         if (frame := resolve_name(reader)(list(paths), reading or Reading())) is not None:
             return frame
+    if kind_of(paths) == "captures":
+        raise InputError(f"{paths[0]} is about captures, and a table is needed: `quickthorn flows` writes one")
     return read_tables(paths)
 
 
@@ -66,6 +71,7 @@ def load_dataset(
 def from_frame(
     frame: pd.DataFrame, reading: Reading, name: str, *, seed: int = 0, needs_labels: bool = True
 ) -> Dataset:
+    reading = msgspec.structs.replace(reading, group=reading.group or frame.attrs.get("group"))
     notes = []
     if needs_labels or reading.label or label_columns(frame):
         labels = read_labels(frame, reading.label, reading.benign)

@@ -30,6 +30,8 @@ class Job(Settings, frozen=True, kw_only=True):
     output: str
     epsilon: Annotated[float, Meta(gt=0, le=1e6)] | None = None
     folds: Annotated[int, Meta(ge=0, le=100)] = 0
+    leave_out: tuple[str, ...] = ()
+    keep_folds: str | None = None
     target: tuple[Target, ...] = TARGETS
     backend: Literal["auto", "tl2cgen", "vector"] = "auto"
 
@@ -52,20 +54,11 @@ def train_bundle(job: Job) -> None:
 
 
 def _train_from_captures(job: Job) -> None:
-    taken = {"data", "learner", "output", "input", "seed", "folds", "target", "backend"}
+    taken = {"data", "learner", "output", "input", "seed", "folds", "leave_out", "keep_folds", "target", "backend"}
     for field in msgspec.structs.fields(job):
         if field.name not in taken and getattr(job, field.name) != field.default:
             raise InputError(
                 f"--{field.name.removesuffix('s') if field.name == 'params' else field.name} applies to tables, "
                 "not to captures: write a table with `quickthorn flows` and label it"
             )
-    resolve_name("quickthorn_compile.hosts:train_from_captures")(
-        job.paths,
-        learner=job.learner,
-        output=Path(job.output),
-        input=job.input or "host",
-        seed=job.seed,
-        folds=job.folds,
-        targets=job.target,
-        backend=job.backend,
-    )
+    resolve_name("quickthorn_compile.hosts.training:train_host_models")(job)

@@ -31,7 +31,7 @@ class Experiment(Settings, frozen=True, kw_only=True):
 
     @property
     def splitting(self) -> Split:
-        return self.split or ("group" if self.group else "time" if self.time else "stratified")
+        return self.split or ("time" if self.time else "stratified")
 
 
 class Study(NamedTuple):
@@ -96,7 +96,7 @@ def plan_study(path: Path | None, files: list[Path], data_dir: Path | None, opti
     overrides = _given(options | {"data": None})
     if path is None:
         return Study("Comparison of learners", "", [_experiment(overrides, files, [])])
-    study = read_settings(path, _StudyFile, STUDY_VERSION)
+    study = read_settings(path, _StudyFile, STUDY_VERSION, what="study file")
     folders = [data_dir, path.parent] if data_dir else [path.parent]
     experiments = []
     for number, variation in enumerate(study.variations or [_Variation()], 1):

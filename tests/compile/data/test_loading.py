@@ -45,6 +45,7 @@ def test_a_detailed_label_takes_its_benign_rows_from_the_coarse_one():
         ({"label": [0.0, 1, 1, 0], "target": [1.0, 1, 0, 0]}, {}, "'label', 'target': choose one with --label"),
         ({"label": ["mqtt", "dos", "bulb", "dos"]}, {}, "--benign: it holds 'mqtt', 'dos', 'bulb'"),
         ({"label": [0.0, 1, 2, 1]}, {}, "--benign"),
+        ({"label": ["Benign", "Benign_video", "dos", "abnormal"]}, {}, "'Benign_video' benign too"),
         ({"label": ["dos"] * 4}, {}, "holds only 'dos'"),
         ({"label": list("abab")}, {"benign": "c"}, "no class 'c'"),
         ({"label": list("abab")}, {"label": "lable"}, "did you mean 'label'"),
