@@ -57,7 +57,7 @@ class Tree:
         depths = np.zeros(len(self.left), np.int32)
         start, end = 0, 1
         while start < end:
-            start, end = end, end + 2 * np.count_nonzero(self.left[start:end] >= 0)
+            start, end = end, end + 2 * int(np.count_nonzero(self.left[start:end] >= 0))
             depths[start:end] = depths[start - 1] + 1
         return depths
 
@@ -99,7 +99,8 @@ def make_tree(
 
 
 def _breadth_first(children: NDArray[np.integer]) -> NDArray[np.integer]:
-    levels, seen = [np.zeros(1, np.int64)], 0
+    levels: list[NDArray[np.integer]] = [np.zeros(1, np.int64)]
+    seen = 0
     while len(level := levels[-1]):
         seen += len(level)
         if seen > len(children) or level.min() < 0 or level.max() >= len(children):
@@ -168,4 +169,4 @@ class Forest:
         if self.postprocessor == "exponential_standard_ratio":
             factor = -np.log(2) / self.ratio_c
         scale = 1 / np.maximum(counts, 1) if self.averaged else np.ones(self.outputs)
-        return factor * np.column_stack([scale, self.base])
+        return np.column_stack([factor * scale, factor * self.base])

@@ -9,7 +9,8 @@ from quickthorn_compile.codegen.forest import Forest, Tree
 
 RANDOM_ROWS = 512
 MAX_EDGE_VALUES = 12_000_000
-"""Past this many values in all, the splits whose edges are tried are a sample."""
+MAX_EDGE_WALKS = 20_000_000
+"""Past so many values or rows times trees, only a sample of the splits get rows of their own."""
 SPECIAL_VALUES = np.array([0.0, -0.0, 1e-45, -1e-45, 1.0, -1.0, FLOAT32_MAX, -FLOAT32_MAX, np.inf, -np.inf], np.float32)
 
 
@@ -25,7 +26,7 @@ def probe_rows(model: Forest | DenseModel) -> Rows:
         chosen = random.random_sample(rows.shape) < 0.15
         rows[chosen] = random.choice(values, chosen.sum())
     uniform = np.repeat(special[:, None], model.columns, axis=1)
-    rows = np.concatenate([mixed, uniform, *_edges(model, plain, random)])
+    rows = np.concatenate([mixed, uniform, _sweep(model), *_edges(model, plain, random)])
     categorical = list(_largest_categories(model))
     rows[:, categorical] = np.trunc(rows[:, categorical])  # Categories are whole numbers.
     return rows
@@ -46,14 +47,28 @@ def _step(values: Rows, direction: NDArray[np.integer] | int) -> Rows:
         return np.nextafter(values, goal).clip(-FLOAT32_MAX, FLOAT32_MAX)
 
 
-def _near_thresholds(forest: Forest, random: np.random.RandomState) -> Rows:
-    """Rows in which each value is at or next to a threshold of its feature, or is a category."""
+def _thresholds(forest: Forest) -> dict[int, Rows]:
+    """The distinct thresholds of each feature that has any."""
     feature = np.concatenate([tree.feature[tree.left >= 0] for tree in forest.trees])
     threshold = np.concatenate([tree.threshold[tree.left >= 0] for tree in forest.trees])
+    return {int(column): np.unique(threshold[feature == column]) for column in np.unique(feature)}
+
+
+def _sweep(forest: Forest) -> Rows:
+    """Each feature goes through every threshold that it has, and one ulp either side."""
+    thresholds = _thresholds(forest)
+    count = min(max(map(len, thresholds.values()), default=0), MAX_EDGE_VALUES // forest.columns)
+    rows = np.zeros((count, forest.columns), np.float32)
+    for column, values in thresholds.items():
+        rows[:, column] = np.resize(values, count)
+    return np.concatenate([_step(rows, direction) for direction in (-1, 0, 1)])
+
+
+def _near_thresholds(forest: Forest, random: np.random.RandomState) -> Rows:
+    """Rows in which each value is at or next to a threshold of its feature, or is a category."""
     rows = np.zeros((RANDOM_ROWS, forest.columns), np.float32)
-    for column in np.unique(feature):
-        values = random.choice(threshold[feature == column], RANDOM_ROWS)
-        rows[:, column] = _step(values, random.randint(-1, 2, RANDOM_ROWS))
+    for column, values in _thresholds(forest).items():
+        rows[:, column] = _step(random.choice(values, RANDOM_ROWS), random.randint(-1, 2, RANDOM_ROWS))
     for column, largest in _largest_categories(forest).items():
         rows[:, column] = random.randint(-1, largest + 3, RANDOM_ROWS)
     return rows
@@ -70,7 +85,8 @@ def _largest_categories(forest: Forest) -> dict[int, int]:
 
 def _edges(forest: Forest, plain: Rows, random: np.random.RandomState) -> list[Rows]:
     """For each split, rows that reach it and hold its threshold, one ulp below, one ulp above and NaN."""
-    share = MAX_EDGE_VALUES / (4 * forest.columns * sum(tree.leaves for tree in forest.trees))
+    most_rows = min(MAX_EDGE_VALUES / forest.columns, MAX_EDGE_WALKS / len(forest.trees))
+    share = most_rows / (4 * sum(tree.leaves for tree in forest.trees))
     edges = []
     for tree in forest.trees:
         nodes = np.flatnonzero((tree.left >= 0) & (random.random_sample(len(tree.left)) < share))

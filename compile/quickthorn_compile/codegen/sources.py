@@ -11,21 +11,16 @@ from msgspec.structs import asdict
 
 from quickthorn.batch import Input
 from quickthorn.errors import InputError
+from quickthorn.features import FEATURES
 from quickthorn.meter.cic_names import cic_name
 from quickthorn.model.bundle import Bundle, BundleLocation
 from quickthorn.model.manifest import BENIGN, ModelSpec
 from quickthorn.model.preprocessing import Preprocessing
 from quickthorn.model.rows import unnamed_features
-from quickthorn_compile.codegen.checkpoint import to_treelite
+from quickthorn_compile.codegen.checkpoint import from_checkpoint, to_checkpoint, to_treelite
 from quickthorn_compile.codegen.dense import DenseModel
 from quickthorn_compile.codegen.forest import Forest
-from quickthorn_compile.codegen.importers import read_checkpoint
 from quickthorn_compile.codegen.importers.fitted import Fitted, Scorer
-
-try:
-    from quickthorn.features import FEATURES
-except ImportError:
-    FEATURES = {}
 
 BENIGN_SPELLINGS = (BENIGN, "normal")
 
@@ -63,13 +58,14 @@ def read_sources(bundle: BundleLocation) -> list[ModelSource]:
 
 
 def _decode(source_format: str, data: bytes) -> Any:
-    return DenseModel.decode(data) if source_format == "dense" else read_checkpoint(data)
+    """Only our own parsers see the stored bytes."""
+    return DenseModel.decode(data) if source_format == "dense" else to_treelite(from_checkpoint(data))
 
 
 def encode_source(model: Forest | DenseModel) -> tuple[Literal["treelite", "dense"], bytes]:
     if isinstance(model, DenseModel):
         return "dense", model.encode()
-    return "treelite", to_treelite(model).serialize_bytes()
+    return "treelite", to_checkpoint(model)
 
 
 def make_spec(source: ModelSource, fitted: Fitted) -> ModelSpec:
@@ -80,10 +76,10 @@ def make_spec(source: ModelSource, fitted: Fitted) -> ModelSpec:
         features = _flow_names(features)
     if not source.preprocessing and len(features) != columns:
         raise InputError(f"the model takes {columns} features, but {len(features)} are named")
-    input_ = source.input or max(FEATURES, key=lambda name: _rank(name, features), default="flow")
+    input_ = source.input or max(FEATURES, key=lambda name: _rank(name, features))
     if input_ not in get_args(Input):
         raise InputError(f"there is no input {input_!r}: choose from {', '.join(get_args(Input))}")
-    known = FEATURES.get(input_, {})
+    known = FEATURES[input_]
     revisions = {name: known[name] for name in features if name in known}
     fields = {
         "name": source.name or fitted.family,

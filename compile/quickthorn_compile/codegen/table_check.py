@@ -28,9 +28,10 @@ class TableCheck:
 
 def read_rows(path: Path, spec: ModelSpec, dtype: DTypeLike = np.float32) -> NDArray[Any]:
     """The model's features from a table of any format that training reads."""
-    from quickthorn_compile.data import read_frame
+    from quickthorn_compile.data import Reading, model_columns, read_frame
 
-    return table_rows(read_frame([path]), spec.features, spec.preprocessing, dtype)
+    frame = read_frame([path], Reading(input=spec.input))
+    return table_rows(model_columns(frame, spec.features, spec.preprocessing), spec.features, spec.preprocessing, dtype)
 
 
 def check_table(fitted: Fitted, spec: ModelSpec, library: Library, path: Path) -> TableCheck:

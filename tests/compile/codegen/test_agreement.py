@@ -93,6 +93,9 @@ def test_random_models_agree_on_both_back_ends(
     ("model", "shape"),
     [
         pytest.param(LGBMClassifier(n_jobs=1, verbose=-1), {}, id="default LightGBM: sparse, several runs"),
+        pytest.param(
+            LGBMClassifier(learning_rate=3, n_estimators=20, n_jobs=1, verbose=-1), {"classes": 4}, id="huge leaves"
+        ),
         pytest.param(ensemble.RandomForestClassifier(9), {"classes": 3}, id="fully grown forest, vector leaves"),
         pytest.param(ensemble.RandomForestClassifier(9, max_leaf_nodes=256), {}, id="the most leaves that twigs take"),
         pytest.param(ensemble.RandomForestClassifier(9, max_leaf_nodes=257), {}, id="one leaf more"),

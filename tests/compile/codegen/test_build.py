@@ -82,12 +82,14 @@ def misrouting_nan(tree, node):
 
 @pytest.mark.parametrize("fault", [one_ulp_off, misrouting_nan])
 def test_a_fault_in_one_deep_split_fails_the_build(fault, tmp_path, monkeypatch):
-    model = DecisionTreeClassifier(random_state=0).fit(*training_rows(count=2000))
+    model = DecisionTreeClassifier(random_state=0).fit(*training_rows(count=2000, features=60))
     generate = backends.generate
 
     def faulty(forest, backend):
         (tree,) = forest.trees
-        return generate(replace(forest, trees=(fault(tree, np.flatnonzero(tree.left >= 0)[-1]),)), backend)
+        splits = np.flatnonzero(tree.left >= 0)
+        first_uses = splits[np.unique(tree.feature[splits], return_index=True)[1]]  # NaN can reach these.
+        return generate(replace(forest, trees=(fault(tree, first_uses.max()),)), backend)
 
     monkeypatch.setattr(backends, "generate", faulty)
     with pytest.raises(InputError, match="differs from the trainer"):

@@ -15,7 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 from treelite import model_builder
 
 from quickthorn import InputError, load_model
-from quickthorn_compile.codegen.checkpoint import to_treelite
+from quickthorn_compile.codegen.checkpoint import from_checkpoint, to_checkpoint, to_treelite
 from quickthorn_compile.codegen.importers import import_model
 from tests.support.models import host_bundle, small_tree, training_rows
 
@@ -236,3 +236,24 @@ def test_a_checkpoint_that_points_outside_itself_is_refused(field, value):
     damaged.get_tree_accessor(0).set_field(field, values)
     with pytest.raises(InputError, match="damaged"):
         import_model(damaged)
+
+
+CHECKPOINTS = [
+    to_checkpoint(import_model(model).model)
+    for model in (
+        DecisionTreeClassifier(max_depth=2).fit(ROWS, LABELS),
+        lgbm(n_estimators=1, num_leaves=3, min_data_per_group=1).fit(LABELS[:, None], BINARY, categorical_feature=[0]),
+    )
+]
+
+
+@settings(max_examples=1000)
+@given(st.sampled_from(CHECKPOINTS), st.data())
+def test_a_damaged_checkpoint_is_refused_or_gives_a_model_that_treelite_can_run(checkpoint, data):
+    damaged = bytearray(checkpoint)
+    damaged[data.draw(st.sampled_from(range(len(damaged))))] = data.draw(st.sampled_from([0, 1, 2, 64, 127, 255]))
+    try:
+        forest = from_checkpoint(bytes(damaged))
+    except InputError:
+        return
+    assert treelite.gtil.predict(to_treelite(forest), np.ones((2, forest.columns))).shape == (2, 1, forest.outputs)

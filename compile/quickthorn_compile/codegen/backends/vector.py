@@ -1,6 +1,7 @@
 """The tables of the vector back end. kernels/vector.h says what each one means."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from quickthorn_compile.codegen.backends.shape import forest_tables
 from quickthorn_compile.codegen.backends.twigs import NO_SPLIT, Crown, cut_crown
-from quickthorn_compile.codegen.forest import Forest, Tree
+from quickthorn_compile.codegen.forest import LINKS, Forest, Tree
 from quickthorn_compile.codegen.toolchain import Program
 
 KERNELS = ("model.c", "vector.c", "block_avx512.c", "block_avx2.c", "block_ssse3.c", "block_neon.c")
@@ -19,6 +20,7 @@ SEARCH_THRESHOLDS = 254
 """With one more that parts NaN from the numbers, they make 256 bins."""
 MAX_STACK_BYTES = 500 << 10
 MAX_JUMP = 0xFFFF
+LARGE_LEAF = 8
 NEVER = 0xFF
 """As a threshold, it is above every bin."""
 
@@ -35,7 +37,8 @@ class DoesNotFit(Exception):
 def generate(forest: Forest) -> Program:
     if any(tree.categories for tree in forest.trees):
         raise DoesNotFit("it has categorical splits")
-    trees = sorted(forest.trees, key=lambda tree: (tree.output, -tree.depth))
+    runs = _runs(forest)
+    trees = [tree for run in runs for tree in run]
     crowns = [cut_crown(tree) for tree in trees]
     layout = _Layout(forest.columns, trees, crowns)
     deep = any(crown.steps_below for crown in crowns)
@@ -47,13 +50,12 @@ def generate(forest: Forest) -> Program:
     searches = layout.search_table(planes)
     nodes, leaves = _walk_tables(trees, layout)
     tree_table, exits = _tree_table(trees, crowns, planes)
-    runs = _runs(trees)
     tables = [
         *forest_tables(forest),
         _words([len(layout.quads), len(searches), len(runs), forest.width, deep]),
         layout.quad_table(),
         searches,
-        runs,
+        _words([(len(run), run[0].output) for run in runs]),
         tree_table,
         nodes,
         leaves,
@@ -62,6 +64,29 @@ def generate(forest: Forest) -> Program:
         np.frombuffer(planes + bytes(64), np.uint8),  # The widest lookup reads 64 bytes wherever it starts.
     ]
     return Program(KERNELS, tables)
+
+
+def _runs(forest: Forest) -> list[list[Tree]]:
+    """The trees that are summed together as floats, deepest first.
+
+    Boosting on a rare class can leave huge leaves that cancel out, and floats would lose what remains. Such a tree
+    becomes two, in separate runs: its leaves' whole parts, which sum exactly, and their fractions.
+    """
+    limit = np.inf
+    if LINKS[forest.postprocessor] in ("sigmoid", "softmax") and not forest.averaged:
+        limit = LARGE_LEAF / max(abs(forest.sigmoid_alpha), 1)
+    wholes, fractions = [], []
+    for tree in forest.trees:
+        if np.abs(tree.values).max() > limit:
+            wholes.append(replace(tree, values=np.rint(tree.values)))
+            tree = replace(tree, values=tree.values - wholes[-1].values)
+        fractions.append(tree)
+    groups = [
+        sorted(group, key=lambda tree: -tree.depth)
+        for trees in (fractions, wholes)
+        for _, group in groupby(sorted(trees, key=lambda tree: tree.output), lambda tree: tree.output)
+    ]
+    return [group[start : start + RUN_TREES] for group in groups for start in range(0, len(group), RUN_TREES)]
 
 
 def _words(values: Sequence[Any]) -> NDArray[np.uint32]:
@@ -177,8 +202,3 @@ def _tree_table(
             planes += b"".join(map(_byte_planes, values.T))
         root += len(tree.left)
     return _words(table), _words(exits)
-
-
-def _runs(trees: list[Tree]) -> NDArray[np.uint32]:
-    counts = [(output, len(list(group))) for output, group in groupby(trees, lambda tree: tree.output)]
-    return _words([(min(left, RUN_TREES), output) for output, count in counts for left in range(count, 0, -RUN_TREES)])

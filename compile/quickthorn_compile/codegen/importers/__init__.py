@@ -11,7 +11,7 @@ from typing import Any
 import treelite
 
 from quickthorn.errors import InputError
-from quickthorn_compile.codegen.checkpoint import from_treelite
+from quickthorn_compile.codegen.checkpoint import from_checkpoint, from_treelite
 from quickthorn_compile.codegen.dense import DenseModel
 from quickthorn_compile.codegen.importers.fitted import Fitted
 from quickthorn_compile.codegen.quiet import silenced
@@ -49,11 +49,6 @@ def import_model(model: Any) -> Fitted:
     return fitted
 
 
-def read_checkpoint(data: bytes) -> treelite.Model:
-    with _refusing("the Treelite checkpoint is damaged"):
-        return treelite.Model.deserialize_bytes(data)
-
-
 def _treelite_scores(model: treelite.Model, rows: Any) -> Any:
     return treelite.gtil.predict(model, rows.astype(model.input_type), nthread=1)[:, 0]
 
@@ -76,7 +71,10 @@ def _import_file(path: Path) -> Fitted:
             "a Treelite checkpoint or a bundle"
         )
     if kind == "treelite":
-        return import_model(read_checkpoint(path.read_bytes()))
+        checkpoint = path.read_bytes()
+        from_checkpoint(checkpoint)  # Treelite would crash on a damaged one.
+        with _refusing(f"{path} is not a checkpoint that Treelite can read"):
+            return import_model(treelite.Model.deserialize_bytes(checkpoint))
     importer = import_module(f"{__name__}.{kind}")
     with _refusing(f"{path} is not a model that {kind} can read"):
         model = importer.load(path)

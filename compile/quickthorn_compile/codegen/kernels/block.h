@@ -39,7 +39,8 @@ INLINE void interleave(bytes *vectors, const size_t count) {
             zipped[2 * i] = __builtin_shufflevector(vectors[i], vectors[i + count / 2], ZIP(0));
             zipped[2 * i + 1] = __builtin_shufflevector(vectors[i], vectors[i + count / 2], ZIP(8));
         }
-        UNROLLED for (size_t i = 0; i < count; i++) vectors[i] = zipped[i];
+        UNROLLED for (size_t i = 0; i < count; i++)
+            vectors[i] = zipped[i];
     }
 }
 
@@ -58,7 +59,8 @@ INLINE void fetch(const uint8_t *planes, size_t stride, size_t entries, bytes in
         found[p] = entries <= 16 ? shuffle(planes + p * stride, index) : lookup(planes + p * stride, index);
     for (size_t first = LOOKUP_ENTRIES; first < entries; first += LOOKUP_ENTRIES) {
         index -= LOOKUP_ENTRIES;
-        UNROLLED for (size_t p = 0; p < 4; p++) found[p] |= lookup(planes + p * stride + first, index);
+        UNROLLED for (size_t p = 0; p < 4; p++)
+            found[p] |= lookup(planes + p * stride + first, index);
     }
 }
 
@@ -76,7 +78,8 @@ INLINE void find_bins(const struct search *search, const bytes keys[PARTS][16], 
             const bytes *key = keys[part] + 4 * search->place;
             bytes above = greater(key[0], threshold[0]);
             UNROLLED for (size_t p = 1; p < 4; p++)
-                above = greater((bytes)__builtin_elementwise_sub_sat((signed_bytes)key[p], (signed_bytes)threshold[p]), above);
+                above = greater((bytes)__builtin_elementwise_sub_sat((signed_bytes)key[p], (signed_bytes)threshold[p]),
+                                above);
             index[part] += index[part] - above;
         }
     }
@@ -126,17 +129,21 @@ INLINE void add_leaves(const struct tree *tree, const bytes at[PARTS], size_t wi
             bytes values[4];
             fetch(planes, stride, exits, at[part], values);
             interleave(values, 4);
-            UNROLLED for (size_t i = 0; i < 4; i++) *sums++ += (floats)values[i];
+            UNROLLED for (size_t i = 0; i < 4; i++)
+                *sums++ += (floats)values[i];
         }
     }
 }
 
-NOINLINE void walk_below(const struct tree *tree, const uint8_t at[BLOCK_ROWS], const uint32_t *keys, float *sums) {
+/* Not inlined, so that the walk has all the registers to itself. */
+__attribute__((noinline)) static void walk_below(const struct tree *tree, const uint8_t at[BLOCK_ROWS],
+                                                 const uint32_t *keys, float *sums) {
     const uint32_t *exits = (const uint32_t *)table(EXITS) + tree->first_exit;
     const float *leaves = table(LEAVES);
     size_t width = plan()->width;
     uint32_t reached[BLOCK_ROWS];
-    UNROLLED for (size_t byte = 0; byte < BLOCK_ROWS; byte++) reached[row_of(byte)] = exits[at[byte]];
+    UNROLLED for (size_t byte = 0; byte < BLOCK_ROWS; byte++)
+        reached[row_of(byte)] = exits[at[byte]];
     walk(reached, BLOCK_ROWS, keys, keys_per_row(), tree->steps_below);
     for (size_t k = 0; k < width; k++, sums += BLOCK_ROWS)
         for (size_t r = 0; r < BLOCK_ROWS; r++) sums[r] += leaves[reached[r] + k];
@@ -165,7 +172,8 @@ void SCORE_BLOCK(const float *rows, size_t stride, size_t count, float *scores) 
             for (const struct twig *next = twig + tree->twigs; twig < next; twig++) climb(twig, bins, at);
             if (tree->steps_below) {
                 bytes stored[PARTS];
-                UNROLLED for (size_t part = 0; part < PARTS; part++) stored[part] = at[part];
+                UNROLLED for (size_t part = 0; part < PARTS; part++)
+                    stored[part] = at[part];
                 walk_below(tree, (const uint8_t *)stored, keys, (float *)sums);
             } else {
                 add_leaves(tree, at, width, sums);

@@ -14,7 +14,8 @@
 typedef uint8_t bytes __attribute__((vector_size(LANES), may_alias));
 
 INLINE bytes shuffle(const uint8_t *table, bytes index) {
-    return (bytes)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table)), (__m256i)index);
+    return (bytes)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table)),
+                                      (__m256i)index);
 }
 
 /* The shuffle gives 0 for an index with its top bit set. */

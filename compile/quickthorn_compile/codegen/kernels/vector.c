@@ -47,7 +47,8 @@ static int best_kernel(void) { return 1; }
 static const struct kernel *chosen;
 
 static const struct kernel *kernel(void) {
-    if (!__atomic_load_n(&chosen, __ATOMIC_RELAXED)) __atomic_store_n(&chosen, KERNELS + best_kernel(), __ATOMIC_RELAXED);
+    if (!__atomic_load_n(&chosen, __ATOMIC_RELAXED))
+        __atomic_store_n(&chosen, KERNELS + best_kernel(), __ATOMIC_RELAXED);
     return chosen;
 }
 

@@ -61,9 +61,8 @@ typedef void block_scorer(const float *rows, size_t stride, size_t count, float 
 typedef uint32_t quad_keys __attribute__((vector_size(16), aligned(4), may_alias));
 
 #define UNROLLED _Pragma("unroll")
-#define NOINLINE static __attribute__((noinline)) /* So that a hot loop has all the registers to itself. */
 
-#define KEYS_OF(bits, signed_type) \
+#define KEYS_OF(bits, signed_type)                                         \
     (((bits) ^ ((typeof(bits))((signed_type)(bits) >> 31) | 0x80000000)) & \
      (typeof(bits))((signed_type)((bits) & 0x7FFFFFFF) <= 0x7F800000))
 
@@ -92,9 +91,9 @@ INLINE void walk(uint32_t *at, size_t walkers, const uint32_t *keys, size_t stri
         moved = 0;
 #pragma clang loop vectorize(disable) unroll_count(4)
         for (size_t w = 0; w < walkers; w++, own += stride) {
-            const struct node *node = nodes + at[w];
-            moved |= node->jump;
-            at[w] += node->jump + (node->threshold < own[node->key]);
+            struct node node = nodes[at[w]];
+            moved |= node.jump;
+            at[w] += node.jump + (node.threshold < own[node.key]);
         }
     }
 #pragma clang loop vectorize(disable)
