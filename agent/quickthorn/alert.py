@@ -4,6 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+KINDS = ("flood", "amplification", "slow_dos", "scan", "brute_force", "anomaly")
+"""The kinds that Quickthorn's own models name. A user's model may name others."""
+
 Status = Literal["open", "update", "closed"]
 Severity = Literal["low", "medium", "high"]
 Role = Literal["attacker", "victim"]
@@ -35,6 +38,8 @@ class Alert(Struct, frozen=True, kw_only=True):
     model: str
     src_ip: str | None
     dest_ip: str | None
+    src_port: int | None = None
+    """Of one of the incident's flows, as an example, where both hosts and the target's port are single."""
     dest_port: int | None
     proto: str | None
     device: Device | None

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from quickthorn.alert import Evidence, Role
+from quickthorn.alert import Evidence
 
 Input = Literal["host", "flow", "packet", "request"]
 
@@ -14,15 +14,21 @@ Input = Literal["host", "flow", "packet", "request"]
 class Finding(Struct, frozen=True, kw_only=True):
     """What one flagged row says happened. An address or port is None where there are many."""
 
-    subject: Role
-    """Whose behaviour the row describes: the source's (`attacker`) or what reached the target (`victim`)."""
     started_s: float
     src_ip: str | None
     dest_ip: str | None
+    src_port: int | None = None
     dest_port: int | None = None
     proto: str | None = None
     src_mac: str | None = None
     dest_mac: str | None = None
+    """Each MAC is the host's own, or None: never that of a router on the way."""
+    forger_ip: str | None = None
+    """Where the sources are many but all come from `src_mac`: the address that this MAC really has."""
+    weight: float = 1.0
+    """How much traffic the row stands for, to compare with other rows of the same model and second."""
+    replies: bool = False
+    """Whether that traffic is answers, which may be a victim's reaction to an attack and not an attack."""
     source_verified: bool = False
     summary: str
     evidence: Evidence

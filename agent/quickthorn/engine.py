@@ -1,0 +1,152 @@
+"""The core of the agent: packets and rows in, alerts out. It does no I/O, and its time is the packets' time."""
+
+import os
+from collections.abc import Callable, Collection, Sequence
+from time import thread_time
+
+from msgspec import Struct
+
+from quickthorn.alert import Alert
+from quickthorn.batch import Batch, Input
+from quickthorn.errors import InputError
+from quickthorn.features import missing_features
+from quickthorn.incidents.flagging import Flag, detectors_of, knows_normal
+from quickthorn.incidents.tracker import Tracker
+from quickthorn.meter.pipeline import Pipeline
+from quickthorn.meter.records import Packets
+from quickthorn.model import Model
+from quickthorn.site import Site
+
+PACKET_INPUTS: tuple[Input, ...] = ("host", "flow", "packet")
+
+
+class EngineStats(Struct, frozen=True):
+    flows: int
+    incidents: int
+    open_incidents: int
+    flow_table_fill: float
+    host_table_fill: float
+    flows_evicted: int
+    """Flows that a full table let go before their time. The host windows had counted them."""
+    windows_evicted: int
+    duplicate_packets: int
+    stray_probes: int
+    """Flows from outside to our hosts that came to nothing."""
+    ignored_rows: int
+    incidents_held_back: int
+    rows_scored: int
+    inference_seconds: float
+
+
+class Engine:
+    """`supplies` names the inputs that the caller's sources can feed; models of other inputs lie idle."""
+
+    def __init__(
+        self,
+        models: Sequence[Model],
+        site: Site | None = None,
+        *,
+        live: bool = False,
+        interfaces: int = 1,
+        supplies: Collection[Input] = PACKET_INPUTS,
+    ) -> None:
+        self.observers: list[Callable[[Batch], None]] = []
+        self._supplies = supplies
+        self._flags: list[Flag] = []
+        self._every_window = False
+        self._rows_scored = 0
+        self._inference_s = 0.0
+        self.pipeline = Pipeline(self._flag, key=int.from_bytes(os.urandom(8)) if live else 0, interfaces=interfaces)
+        # A log may be from another day than the packets beside it, so requests keep a time of their own.
+        salt = os.urandom(8).hex() if live else ""
+        self._packets, self._requests = Tracker(Site(), salt), Tracker(Site(), salt)
+        self.reconfigure(models, site or Site())
+
+    def reconfigure(self, models: Sequence[Model], site: Site) -> None:
+        """Swap the models and the site. Flows, windows and incidents carry on."""
+        wanted: dict[Input, tuple[str, ...]] = {}
+        for model in models:
+            if missing := missing_features(model.spec):
+                raise InputError(_cannot_compute(model, missing))
+            if model.spec.input in self._supplies:
+                wanted[model.spec.input] = tuple(dict.fromkeys(wanted.get(model.spec.input, ()) + model.features))
+        self.pipeline.configure(wanted, site)
+        self._detectors = detectors_of(models)
+        self.every_window = self._every_window
+        self._packets.site = self._requests.site = site
+
+    @property
+    def every_window(self) -> bool:
+        """Whether observers also get each source's routine windows, as a model of a site's normal does."""
+        return self._every_window
+
+    @every_window.setter
+    def every_window(self, wanted: bool) -> None:
+        self._every_window = wanted
+        self.pipeline.windows.every_window = wanted or any(knows_normal(each.model) for each in self._detectors)
+
+    def feed(self, packets: Packets) -> list[Alert]:
+        self.pipeline.feed(packets)
+        return self._decide(self._packets) + self._packets.advance(self.pipeline.meter.time_s)
+
+    def score(self, batch: Batch) -> list[Alert]:
+        """Judge rows that were made elsewhere."""
+        self._flag(batch)
+        tracker = self._requests if batch.input == "request" else self._packets
+        return self._decide(tracker) + (tracker.advance(float(batch.times_s[-1])) if len(batch.times_s) else [])
+
+    def advance(self, time_s: float) -> list[Alert]:
+        """Let time pass. Call it only when no earlier packet is still queued."""
+        self.pipeline.advance(time_s)
+        return self._decide(self._packets) + self._packets.advance(time_s) + self._requests.advance(time_s)
+
+    def finish(self) -> list[Alert]:
+        """Decide the last second, and close every incident."""
+        self.pipeline.finish()
+        return self._decide(self._packets) + self._packets.finish() + self._requests.finish()
+
+    def step_clock(self, delta_s: float) -> None:
+        """The wall clock was set, and no time has passed."""
+        self.pipeline.step_clock(delta_s)
+        self._flags = [flag._replace(time_s=flag.time_s + delta_s) for flag in self._flags]
+        self._packets.step_clock(delta_s)
+        self._requests.step_clock(delta_s)
+
+    def stats(self) -> EngineStats:
+        meter, windows, trackers = self.pipeline.meter, self.pipeline.windows.table, (self._packets, self._requests)
+        return EngineStats(
+            flows=meter.flows,
+            incidents=sum(tracker.opened for tracker in trackers),
+            open_incidents=sum(tracker.open_count for tracker in trackers),
+            flow_table_fill=round(meter.table.used / meter.table.capacity, 4),
+            host_table_fill=round(windows.fill, 4),
+            flows_evicted=meter.flows_evicted,
+            windows_evicted=windows.evicted,
+            duplicate_packets=self.pipeline.merger.copies,
+            stray_probes=meter.stray_probes,
+            ignored_rows=sum(tracker.ignored for tracker in trackers),
+            incidents_held_back=sum(tracker.held_back for tracker in trackers),
+            rows_scored=self._rows_scored,
+            inference_seconds=round(self._inference_s, 6),
+        )
+
+    def _flag(self, batch: Batch) -> None:
+        for observer in self.observers:
+            observer(batch)
+        began_s = thread_time()
+        for detector in self._detectors:
+            if detector.model.spec.input == batch.input:
+                self._flags += detector.flags(batch)
+                self._rows_scored += len(batch.times_s)
+        self._inference_s += thread_time() - began_s
+
+    def _decide(self, tracker: Tracker) -> list[Alert]:
+        flags, self._flags = self._flags, []
+        if len(self._detectors) > 1:
+            flags.sort(key=lambda flag: flag.time_s)
+        return tracker.observe(flags) if flags else []
+
+
+def _cannot_compute(model: Model, missing: list[str]) -> str:
+    shown = ", ".join(missing[:8]) + (f" and {len(missing) - 8} more" if len(missing) > 8 else "")
+    return f"model {model.label} needs features that this agent cannot compute: {shown}. Train it without them"

@@ -1,0 +1,1 @@
+"""From flagged rows to incidents, and from incidents to alerts."""

@@ -1,0 +1,171 @@
+"""Puts a flagged window into words: who, at what, and the values behind it."""
+
+from typing import Any, NamedTuple
+
+from quickthorn.alert import Evidence
+from quickthorn.batch import Finding
+from quickthorn.meter.host_features import COUNTS, HORIZONS
+from quickthorn.meter.records import TCP, UDP, address_text, mac_text, protocol_name
+from quickthorn.meter.stations import Stations
+
+REPLY_SERVICE = 1 << 24
+EVIDENCE = {
+    "scan": ("peers", "ports", "flows", "unproven", "refused"),
+    "flood": ("flows", "loose_packets", "syns", "echoes", "requests", "pushes", "sent_bytes", "peers"),
+    "amplification": ("replies", "reply_bytes", "loose_packets", "fragments", "peers"),
+    "slow_dos": ("sessions", "stalls", "sent_bytes", "peers"),
+    "brute_force": ("sessions", "dismissed", "lookalikes", "requests", "peers"),
+}
+GENERAL_EVIDENCE = ("flows", "peers", "ports", "unproven", "sent_bytes", "back_bytes")
+
+
+class Vote(NamedTuple):
+    hi: int
+    lo: int
+    detail: int
+    lead: float
+
+
+class Traffic(NamedTuple):
+    """What a sentence is made from."""
+
+    source: str
+    target: str
+    service: str
+    reflected_port: int | None
+    counts: dict[str, int]
+    held: int
+    span: str
+
+
+def describe_window(window: Any, kind: str, stations: Stations) -> Finding:
+    src, dst, sender, service, proto = (_winner(window, vote) for vote in ("src", "dst", "sender", "service", "proto"))
+    span_s, counts = _counts_since_start(window)
+    has_port = service is not None and service.lo >> 16 & 0xFF in (TCP, UDP)
+    reflected = service is not None and bool(service.lo & REPLY_SERVICE)
+    port = service.lo & 0xFFFF if service and has_port else None
+    src_ip, dest_ip = (address_text(vote.hi, vote.lo) if vote else None for vote in (src, dst))
+    forger_ip = stations.claimed_address(sender.lo) if sender and not src else None
+    traffic = Traffic(
+        source=src_ip or (f"{counts['peers']:,} hosts" if dest_ip and counts["peers"] > 1 else "several hosts"),
+        target=dest_ip or (f"{counts['peers']:,} hosts" if src_ip and counts["peers"] > 1 else "several hosts"),
+        service=_service_text(None if reflected else port, proto.lo if proto else None, counts["ports"]),
+        reflected_port=port if reflected else None,
+        counts=counts,
+        held=round(float(window["levels"]["held"])),
+        span="a second" if span_s == 1 else f"about {span_s} s",
+    )
+    recent = dict(zip(COUNTS, window["levels"]["short_term"].item(), strict=True))
+    attempts = max(recent["flows"], recent["loose_packets"], recent["echoes"], 1)
+    return Finding(
+        started_s=float(window["started_s"]),
+        src_ip=src_ip,
+        dest_ip=dest_ip,
+        src_port=service.detail >> 16 if service and src and dst and has_port and not reflected else None,
+        dest_port=None if reflected else port,
+        proto=protocol_name(proto.lo) if proto else None,
+        src_mac=mac_text(sender.lo) if sender and forger_ip else _own_mac(src, stations),
+        dest_mac=_own_mac(dst, stations),
+        forger_ip=forger_ip,
+        weight=attempts + recent["requests"] + traffic.held,
+        replies=reflected or recent["replies"] > recent["flows"] / 2 or recent["icmp_errors"] > attempts / 2,
+        source_verified=bool(window["levels"]["one_source"]) and _mostly_handshakes(window),
+        summary=_SENTENCES.get(kind, _other)(traffic),
+        evidence=_evidence(kind, traffic, span_s),
+    )
+
+
+def _winner(window: Any, name: str) -> Vote | None:
+    """The value that at least three quarters of the window's traffic has."""
+    vote = Vote(*window[name].item())
+    return vote if vote.lead > window["votes"] / 2 else None
+
+
+def _own_mac(host: Vote | None, stations: Stations) -> str | None:
+    return mac_text(host.detail) if host and stations.owns(host.detail, host.hi, host.lo) else None
+
+
+def _mostly_handshakes(window: Any) -> bool:
+    """One real connection must not vouch for a flood that is forged in the same host's name."""
+    counts = window["levels"]["medium_term"]
+    attempts = max(counts["flows"], counts["loose_packets"], counts["echoes"], counts["datagrams"], 1)
+    return bool(counts["handshakes"] > 0.75 * attempts)
+
+
+def _counts_since_start(window: Any) -> tuple[int, dict[str, int]]:
+    """The counts of the shortest horizon that covers the activity, and the time that they stand for."""
+    age_s = max(round(float(window["time_s"] - window["started_s"])), 1)
+    span_s = next((span_s for span_s in HORIZONS if age_s <= span_s), max(HORIZONS))
+    values = window["levels"][HORIZONS[span_s]].item()
+    return min(age_s, span_s), dict(zip(COUNTS, map(round, values), strict=True))
+
+
+def _evidence(kind: str, traffic: Traffic, span_s: int) -> Evidence:
+    evidence: Evidence = {
+        name: value for name in EVIDENCE.get(kind, GENERAL_EVIDENCE) if (value := traffic.counts[name])
+    }
+    if traffic.held > 1:
+        evidence["held"] = traffic.held
+    if traffic.reflected_port is not None:
+        evidence["from_port"] = traffic.reflected_port
+    return evidence | {"seconds": span_s}
+
+
+def _service_text(port: int | None, proto: int | None, ports: int) -> str:
+    if port is not None:
+        return f"port {port}"
+    if proto is not None and proto not in (TCP, UDP):
+        return f"protocol {proto}" if protocol_name(proto).isdigit() else protocol_name(proto)
+    return f"{ports:,} ports" if ports > 1 else "several ports"
+
+
+def _size(size_bytes: int) -> str:
+    return f"{size_bytes / 1e6:,.1f} MB" if size_bytes >= 1e6 else f"{size_bytes / 1e3:,.0f} kB"
+
+
+def _scan(t: Traffic) -> str:
+    answered = max(t.counts["flows"] - t.counts["unproven"], 0)
+    outcome = f"{answered:,} got through" if answered else "none got through"
+    return f"{t.source} tried {t.service} on {t.target} in {t.span}; {outcome}"
+
+
+def _flood(t: Traffic) -> str:
+    amounts = {
+        "SYN packets": t.counts["syns"] - t.counts["sessions"],
+        "pings": t.counts["echoes"],
+        "connections": t.counts["sessions"],
+        "packets": max(t.counts["loose_packets"] - t.counts["syns"] - t.counts["echoes"], t.counts["datagrams"]),
+        "requests": max(t.counts["requests"], t.counts["pushes"]),
+    }
+    what = max(amounts, key=amounts.__getitem__)
+    where = f" on {t.service}" if "port" in t.service else ""
+    return f"{t.source} sent {t.target} {amounts[what]:,} {what}{where} in {t.span}"
+
+
+def _amplification(t: Traffic) -> str:
+    port = f" from port {t.reflected_port}" if t.reflected_port is not None else ""
+    amount = f"{max(t.counts['loose_packets'], t.counts['datagrams']):,} packets ({_size(t.counts['sent_bytes'])})"
+    return f"{t.source} sent {t.target} {amount} of unrequested answers{port} in {t.span}"
+
+
+def _slow_dos(t: Traffic) -> str:
+    return f"{t.source} held {max(t.held, 1):,} connections open to {t.service} on {t.target}"
+
+
+def _brute_force(t: Traffic) -> str:
+    connections = max(t.counts["sessions"], t.counts["flows"])
+    return f"{t.source} made {connections:,} short connections to {t.service} on {t.target} in {t.span}, as if guessing passwords"
+
+
+def _other(t: Traffic) -> str:
+    amount = f"{t.counts['flows']:,} new flows and {_size(t.counts['sent_bytes'])}"
+    return f"{t.source} sent {t.target} unusual traffic on {t.service}: {amount} in {t.span}"
+
+
+_SENTENCES = {
+    "scan": _scan,
+    "flood": _flood,
+    "amplification": _amplification,
+    "slow_dos": _slow_dos,
+    "brute_force": _brute_force,
+}

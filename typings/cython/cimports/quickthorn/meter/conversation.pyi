@@ -1,0 +1,1 @@
+from quickthorn.meter.conversation import *  # noqa: F403

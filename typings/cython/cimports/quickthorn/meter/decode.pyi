@@ -1,0 +1,1 @@
+from quickthorn.meter.decode import *  # noqa: F403

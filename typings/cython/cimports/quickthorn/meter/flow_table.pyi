@@ -1,0 +1,1 @@
+from quickthorn.meter.flow_table import *  # noqa: F403

@@ -1,0 +1,1 @@
+from quickthorn.meter.stations import *  # noqa: F403

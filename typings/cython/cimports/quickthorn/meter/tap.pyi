@@ -1,0 +1,1 @@
+from quickthorn.meter.tap import *  # noqa: F403

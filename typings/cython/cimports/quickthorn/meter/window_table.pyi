@@ -1,0 +1,1 @@
+from quickthorn.meter.window_table import *  # noqa: F403

@@ -1,0 +1,1 @@
+from quickthorn.meter.windows import *  # noqa: F403
