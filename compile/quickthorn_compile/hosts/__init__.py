@@ -1,0 +1,1 @@
+"""Trains `host` models from labelled captures, through the agent's own meter."""
