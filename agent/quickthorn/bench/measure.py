@@ -1,5 +1,6 @@
 """The measurements. Each is meant for a fresh process, so that one bundle's memory is not put down to the next."""
 
+import gc
 import time
 from pathlib import Path
 from statistics import median
@@ -51,6 +52,7 @@ def measure_agent(bundle: str, captures: dict[str, Path]) -> tuple[list[AgentRes
         while time.process_time() < deadline_s:
             packets, cpu_s = _replay(models, path)
             costs_s.append(cpu_s)
+            gc.collect()  # Or the tables of past replays would count towards the peak.
         if not packets:
             raise InputError(f"{path} holds no packets")
         results.append(

@@ -27,6 +27,8 @@ def agent_verdict(spec: ModelSpec, most: int = 6) -> str:
     missing = missing_features(spec)
     if not missing:
         return f"can run it on {spec.input} rows"
+    if len(missing) == len(spec.features):
+        return f"computes none of its features from {spec.input} rows, so it cannot run it"
     names = ", ".join(missing[:most]) + (f" and {len(missing) - most} more" if len(missing) > most else "")
     return f"cannot compute {len(missing)} of its {len(spec.features)} features from {spec.input} rows: {names}"
 

@@ -39,9 +39,8 @@ class ModelSpec(Struct, frozen=True, kw_only=True):
     """Set on a model that only names the kind of the rows that the model of this name flags."""
 
     def __post_init__(self) -> None:
-        for what, names in (("feature", self.features), ("class", self.classes)):
-            if len(set(names)) < len(names):
-                raise ValueError(f"each {what} needs a name of its own")
+        if len(set(self.classes)) < len(self.classes):
+            raise ValueError("each class needs a name of its own")
         if not math.isfinite(self.threshold):
             raise ValueError("the threshold must be a finite number")
         if self.preprocessing and len(self.preprocessing.steps) != len(self.features):

@@ -49,6 +49,8 @@ def compile_model(
     rebuilds every model from its source and runs none of the bundle's code.
     """
     if not (isinstance(model, str | os.PathLike) and (model == "default" or _is_zip(Path(model)))):
+        if isinstance(model, str | os.PathLike) and Path(model).resolve() == Path(path).resolve():
+            raise InputError(f"the bundle would overwrite the model {model}: name another file, ending in .qtm")
         return build_bundle([ModelSource(model, **options)], path, targets, backend)
     first, *others = read_sources(model)
     options = {name: value for name, value in options.items() if value is not None}

@@ -155,6 +155,13 @@ class Forest:
         return int(self.trees[0].values.shape[1])
 
     @property
+    def gives_probabilities(self) -> bool:
+        if LINKS[self.postprocessor] != "identity":
+            return LINKS[self.postprocessor] in ("sigmoid", "softmax")
+        shares = all(0 <= tree.values.min() <= tree.values.max() <= 1 for tree in self.trees)
+        return self.averaged and shares and not self.base.any()
+
+    @property
     def description(self) -> str:
         count, depth = len(self.trees), max(tree.depth for tree in self.trees)
         leaves = sum(tree.leaves for tree in self.trees)

@@ -71,11 +71,7 @@ def encode_source(model: Forest | DenseModel) -> tuple[Literal["treelite", "dens
 def make_spec(source: ModelSource, fitted: Fitted) -> ModelSpec:
     """Fill in what the source leaves open, and refuse what does not fit the model."""
     columns = fitted.model.columns
-    features = tuple(source.features if source.features is not None else fitted.features or unnamed_features(columns))
-    if source.input == "flow" and source.features is None:
-        features = _flow_names(features)
-    if not source.preprocessing and len(features) != columns:
-        raise InputError(f"the model takes {columns} features, but {len(features)} are named")
+    features = _features(source, fitted)
     input_ = source.input or max(FEATURES, key=lambda name: _rank(name, features))
     if input_ not in get_args(Input):
         raise InputError(f"there is no input {input_!r}: choose from {', '.join(get_args(Input))}")
@@ -87,7 +83,7 @@ def make_spec(source: ModelSource, fitted: Fitted) -> ModelSpec:
         "features": features,
         "revisions": dict(revisions if source.revisions is None else source.revisions),
         "classes": _classes(source, fitted),
-        "threshold": fitted.threshold if source.threshold is None else source.threshold,
+        "threshold": _threshold(source, fitted),
         "preprocessing": source.preprocessing,
         "training": dict(source.training or {}),
         "explains": source.explains,
@@ -106,10 +102,25 @@ def make_spec(source: ModelSource, fitted: Fitted) -> ModelSpec:
     return spec
 
 
-def _flow_names(features: tuple[str, ...]) -> tuple[str, ...]:
-    """The agent's names for them, if the model was fitted on CICFlowMeter's columns."""
-    names = tuple(filter(None, map(cic_name, features)))
-    return names if len(set(names)) == len(features) else features
+def _features(source: ModelSource, fitted: Fitted) -> tuple[str, ...]:
+    """A model that was fitted on CICFlowMeter's columns takes the agent's names for them, if it is to run on flows."""
+    columns = fitted.model.columns
+    if source.features is not None:
+        if not source.preprocessing and len(source.features) != columns:
+            raise InputError(f"the model takes {columns} features, but {len(source.features)} are named")
+        return tuple(source.features)
+    own = fitted.features or unnamed_features(columns)
+    names = tuple(cic_name(name) or name for name in own)
+    for_flows = source.input == "flow" and 2 * sum(map(bool, map(cic_name, own))) > len(own)
+    return names if for_flows or (not source.input and set(names) <= set(FEATURES["flow"])) else own
+
+
+def _threshold(source: ModelSource, fitted: Fitted) -> float:
+    if source.threshold is None:
+        return fitted.threshold
+    if isinstance(fitted.model, Forest) and fitted.model.gives_probabilities and not 0 <= source.threshold <= 1:
+        raise InputError(f"the threshold must be from 0 to 1, as the model's scores are, not {source.threshold}")
+    return source.threshold
 
 
 def _rank(input_: Input, features: Sequence[str]) -> tuple[int, bool]:

@@ -17,8 +17,8 @@ def summary_lines(built: Built) -> Iterator[str]:
         yield f"             {_agreement(table.agreement, 'rows of the table')}"
         yield (
             f"  float32    rounding changes {table.rounded_values:,} of the table's values, "
-            f"{table.changed_scores:,} scores (by up to {table.largest_change:.2g}) "
-            f"and {table.changed_verdicts:,} verdicts"
+            f"{table.changed_scores:,} scores and {table.changed_verdicts:,} verdicts"
+            + (f"; the largest change in a score is {table.largest_change:.2g}" if table.changed_scores else "")
         )
     yield f"  agent      {agent_verdict(entry.spec)}"
 

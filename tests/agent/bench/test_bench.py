@@ -34,7 +34,7 @@ def test_the_json_has_every_figure(folder):
         assert all(0 < batch["median_us"] <= batch["p99_us"] and batch["rows_per_s"] for batch in model["batches"])
     assert {agent["traffic"]: agent["packets"] for agent in hosts["agent"]} == {"mixed": 300_000, "flood": 300_000}
     assert not own["agent"]
-    assert "cannot compute" in own["agent_skipped"]
+    assert "none of its features" in own["agent_skipped"]
 
 
 def test_compare_shows_saved_results_side_by_side(cli, folder):

@@ -127,11 +127,11 @@ def test_the_input_and_revisions_follow_from_the_features(tmp_path):
 
 
 def test_a_flow_model_takes_the_agents_names_for_cicflowmeter_columns(tmp_path):
-    rows, labels = training_rows(features=2)
-    frame = pd.DataFrame(rows, columns=[" Flow Duration", "Tot Fwd Pkts"])
+    rows, labels = training_rows(features=3)
+    frame = pd.DataFrame(rows, columns=[" Flow Duration", "Tot Fwd Pkts", "mine"])
     tree = DecisionTreeClassifier().fit(frame, labels)
     model = load_model(host_bundle(tree, tmp_path / "model.qtm", input="flow"))
-    assert model.features == ("flow_duration", "total_fwd_packets")
+    assert model.features == ("flow_duration", "total_fwd_packets", "mine")
     np.testing.assert_array_equal(model.predict(frame), tree.predict_proba(frame)[:, 1])
 
 
@@ -139,9 +139,9 @@ def test_a_flow_model_takes_the_agents_names_for_cicflowmeter_columns(tmp_path):
     ("options", "reason"),
     [
         ({"features": ["a"]}, "takes 6 features, but 1"),
-        ({"features": list("aabcde")}, "name of its own"),
+        ({"classes": list("aa")}, "name of its own"),
         ({"classes": list("abc")}, "has 2 classes, but 3"),
-        ({"threshold": float("nan")}, "threshold"),
+        ({"threshold": 97}, "from 0 to 1"),
         ({"input": "flows"}, "host, flow, packet"),
         ({"backend": "llvm"}, "no back end"),
         ({"targets": ["mips"]}, "not mips"),
@@ -165,3 +165,9 @@ def test_the_table_check_reports_what_rounding_changes(tmp_path):
         *[100] * 3,
     )
     assert table.largest_change == pytest.approx(np.ptp(model.predict_proba(frame[["Bytes"]])[:, 1]))
+
+
+def test_the_bundle_never_overwrites_the_model(tmp_path):
+    LGBMClassifier(n_estimators=1, verbose=-1).fit(*training_rows()).booster_.save_model(tmp_path / "model.txt")
+    with pytest.raises(InputError, match="would overwrite"):
+        compile_model(tmp_path / "model.txt", tmp_path / "model.txt")

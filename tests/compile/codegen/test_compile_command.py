@@ -14,7 +14,7 @@ def test_compile_says_what_it_built_and_checked(cli, tmp_path):
     options = ["--features", "a, b,c", "--classes", "Normal,mirai", "--threshold", 0.9, "--input", "packet"]
     done = cli("compile", "model.txt", "-o", "model.qtm", *options, "--check", "rows.csv", cwd=tmp_path)
 
-    for fact in ("vector: it is the faster", "armv7", "300 rows of the table agree", "cannot compute 3 of its 3"):
+    for fact in ("vector: it is the faster", "armv7", "300 rows of the table agree", "none of its features"):
         assert fact in done.stdout
     model = load_model(tmp_path / "model.qtm")
     spec = model.spec
