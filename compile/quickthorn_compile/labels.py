@@ -129,6 +129,7 @@ def read_labels(path: str | Path) -> list[LabelledFile]:
     path = Path(path)
     labels = read_settings(path, _Labels, FORMAT_VERSION, what="labels file", max_bytes=MAX_BYTES)
     found: dict[Path, LabelledFile] = {}
+    spellings: dict[str, str] = {}  # "Lab" and "lab" must not end up on both sides of a training fold
     for entry in labels.captures + labels.logs:
         location = path.parent / os.path.expanduser(entry.file.replace("\\", "/"))  # noqa: PTH111 (Path's may raise)
         if not location.is_file():
@@ -136,7 +137,8 @@ def read_labels(path: str | Path) -> list[LabelledFile]:
         if location.resolve() in found:
             raise InputError(f"{path} lists {entry.file} twice: put all its attacks in one entry")
         attacks = tuple(attack.parsed() for attack in entry.attacks)
-        found[location.resolve()] = LabelledFile(entry.file, entry.network or path.stem, location, attacks)
+        network = spellings.setdefault(entry.network.casefold(), entry.network or path.stem)
+        found[location.resolve()] = LabelledFile(entry.file, network, location, attacks)
     if not found:
         raise InputError(f"{path} lists no file under 'captures:' or 'logs:'")
     return list(found.values())

@@ -70,7 +70,7 @@ class RateRule:
         over = [(hits.compress(hits["per_s"] > limit_per_s), side.end) for side in self._sides for hits in side.hits]
         said: dict[tuple[int, int, int, str], Notice] = {}
         incident, last_second = 0, -GRACE_S - 1
-        for second, hi, lo, _, end in sorted((*hit, end) for hits, end in over for hit in hits.tolist()):
+        for (second, hi, lo, _), end in sorted((hit, end) for hits, end in over for hit in hits.tolist()):
             incident, last_second = incident + (second - last_second > GRACE_S), second
             if (key := (second // 10, hi, lo, end)) not in said:
                 address = address_text(hi, lo)

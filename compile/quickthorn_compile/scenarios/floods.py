@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from quickthorn.meter.records import ACK, FIN, LATER_FRAGMENT, PSH, RST, SYN, TCP, Packets
 from quickthorn.synthetic.flows import (
@@ -240,7 +240,7 @@ def _reflected(stage: Stage, ports: NDArray[Any], least_per_s: float) -> tuple[F
     reflectors = stage.outside(stage.count(8, 5000))
     chosen = stage.rng.integers(len(reflectors), size=len(times_s))
     at_random = stage.rng.integers(1024, 65536, len(times_s))
-    aimed_at: ArrayLike = stage.pick(80, stage.count(1024, 65535), at_random, at_random[chosen % len(at_random)])
+    aimed_at = stage.pick(np.array(80), at_random[:1], at_random, at_random[chosen % len(at_random)])
     flows = stage.flows(times_s, reflectors[chosen], stage.device, aimed_at, ports[chosen % len(ports)])
     return flows, events(np.arange(len(flows)), 0, UP)
 
@@ -269,7 +269,7 @@ def abused_reflector(stage: Stage) -> Assault:
     """`device` answers small requests, forged in one victim's name, with far larger replies."""
     port, smallest, largest = REFLECTORS[stage.pick("dns", "ntp", "ssdp", "snmp", "memcached", "cldap", "coap")]
     times_s, victim = _pace(stage, 50, 3000, 4000), stage.outside()
-    aimed_at: ArrayLike = stage.pick(80, stage.rng.integers(1024, 65536, len(times_s)))
+    aimed_at = stage.pick(np.array(80), stage.rng.integers(1024, 65536, len(times_s)))
     flows = stage.flows(times_s, victim, stage.device, port, aimed_at)
     answers = [(0, DOWN, stage.count(max(smallest, largest / 2), largest))] * (
         1 if largest > 1500 else stage.count(2, 8)

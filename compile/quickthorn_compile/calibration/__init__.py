@@ -1,0 +1,1 @@
+"""Fits a bundle to one site, from that site's own unlabelled traffic."""

@@ -1,0 +1,143 @@
+import logging
+from itertools import combinations
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from quickthorn.errors import InputError
+from quickthorn.model import load_models
+from quickthorn.synthetic import home_network, write_capture
+from quickthorn.synthetic.flows import DOWN, UP, dialogue, events, make_flows, merged
+from quickthorn.synthetic.hosts import hosts, internet, numbered
+from quickthorn.synthetic.protocols import pings, tcp, tcp_attempts
+from quickthorn_compile.calibration import hosts as calibration
+from quickthorn_compile.calibration.quieting import Reference, draw_boxes
+from quickthorn_compile.calibration.suspects import Episode
+from quickthorn_compile.codegen import build_bundle, read_sources
+from quickthorn_compile.evaluation import evaluate_traffic
+from quickthorn_compile.labels import LabelledTraffic
+from quickthorn_compile.scenarios import ATTACKS
+from tests.support.rule_model import build_rule_bundle
+
+HUB, SENSOR = "192.168.1.5", "192.168.1.30"
+HOUR_S = 3600
+
+
+def normal_hour(seed):
+    """A sensor reports twice a minute, and a hub pings 45 absent hosts every ten: the model's false alarm."""
+    rng = np.random.default_rng(seed)
+    reports = make_flows(rng, np.arange(0, HOUR_S, 30), hosts(SENSOR), internet(rng, 1), 443)
+    talk = dialogue(reports, (0, UP, rng.integers(500, 3000, len(reports))), (0, DOWN, 4000))
+    times_s = np.repeat(np.arange(100, HOUR_S, 600), 45) + rng.uniform(0, 2, 6 * 45)
+    checks = make_flows(rng, times_s, hosts(HUB), np.tile(numbered("192.168.1.0/24", np.arange(100, 145)), 6))
+    return merged([tcp(reports, talk), pings(checks, events(np.arange(len(checks)), 0, UP, 1000), False)])
+
+
+def syn_scan(source, ports, start_s=2000):
+    flows = make_flows(
+        np.random.default_rng(0), start_s + np.arange(ports) / ports, hosts(source), hosts("192.168.1.9")
+    )
+    flows["server_port"] = np.arange(ports) + 1
+    return tcp_attempts(flows)
+
+
+def upload(size_bytes):
+    flows = make_flows(np.random.default_rng(0), 2000, hosts(SENSOR), hosts("203.0.113.9"), 443)
+    return tcp(flows, dialogue(flows, (0, UP, size_bytes)))
+
+
+def incidents(models, *parts):
+    (outcome,) = evaluate_traffic([LabelledTraffic("", "", merged(parts))], lambda _: models, limits=())
+    return [(incident.kind, incident.summary.split()[0]) for incident in outcome.others]
+
+
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
+    return build_rule_bundle(tmp_path_factory.mktemp("calibrate") / "rule.qtm")
+
+
+def calibrated(base, *parts):
+    models = load_models(base)
+    periods = calibration.sample_traffic([LabelledTraffic("", "", merged(parts))], models)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            calibration, "ATTACKS", {name: ATTACKS[name] for name in ("port-scan", "host-sweep", "ping-sweep")}
+        )
+        sources = calibration.calibrate_hosts(periods, read_sources(base), models)
+    build_bundle(sources, base.with_name("site.qtm"), targets=["x86_64"])
+    return load_models(base.with_name("site.qtm"))
+
+
+@pytest.fixture(scope="module")
+def site(base):
+    return calibrated(base, normal_hour(1))
+
+
+def test_the_sites_false_alarm_stays_quiet_on_another_day(base, site):
+    assert incidents(load_models(base), normal_hour(2)) == [("scan", HUB)] * 6
+    assert incidents(site, normal_hour(2)) == []
+
+
+@pytest.mark.parametrize("ports", [45, 1000])
+def test_the_quieted_device_is_still_caught_scanning_however_weakly(site, ports):
+    assert incidents(site, normal_hour(2), syn_scan(HUB, ports)) == [("scan", HUB)]
+
+
+def test_a_sensor_that_uploads_far_more_than_ever_is_an_anomaly(site):
+    assert incidents(site, normal_hour(2), upload(100_000_000)) == [("anomaly", SENSOR)]
+    assert incidents(site, normal_hour(2), upload(300_000)) == []
+
+
+def test_an_attack_in_the_normal_traffic_is_reported_and_not_learned(base, caplog):
+    with caplog.at_level(logging.WARNING):
+        site = calibrated(base, normal_hour(1), syn_scan("192.168.1.66", 3000), upload(100_000_000))
+    assert "seems to hold an attack" in caplog.text
+    assert "192.168.1.66 tried" in caplog.text
+    assert ("scan", "192.168.1.66") in incidents(site, syn_scan("192.168.1.66", 3000))
+    assert incidents(site, normal_hour(2), upload(100_000_000)) == [("anomaly", SENSOR)]
+
+
+def test_a_site_bundle_is_not_calibrated_twice(site):
+    with pytest.raises(InputError, match="calibrated already"):
+        calibration.host_detector(site)
+
+
+def episode(row, margin=1.0):
+    return Episode(None, 0, 0, np.float32(row), np.float32(row), margin, set())
+
+
+ROWS = st.lists(st.lists(st.sampled_from([0, 1, 3, 20, 500]), min_size=20, max_size=20), min_size=1, max_size=6)
+
+
+@given(ROWS, ROWS)
+def test_boxes_hold_their_false_alarms_never_overlap_and_hide_no_reference_attack(false_rows, attack_rows):
+    attacks = np.float32(attack_rows)
+    reference = Reference(attacks, np.full(len(attacks), 0.5), np.arange(len(attacks)))
+    boxes, refused = draw_boxes([episode(row) for row in false_rows], reference)
+    assert len(refused) + sum(len(box.episodes) for box in boxes) == len(false_rows)
+    anywhere = np.random.default_rng(0).choice(np.float32([0, 1, 3, 20, 500]), (500, 20))
+    anywhere = np.concatenate([anywhere, np.float32(false_rows)])
+    for box in boxes:
+        assert box.holds(np.array([each.lowest for each in box.episodes])).all()
+        assert not box.holds(attacks).any()
+    assert not any((one.holds(anywhere) & other.holds(anywhere)).any() for one, other in combinations(boxes, 2))
+
+
+def test_record_calibrate_and_run_with_the_default_model(cli, tmp_path):
+    quiet = normal_hour(1)
+    write_capture(tmp_path / "normal.pcap", quiet[quiet["proto"] != 1])
+    write_capture(tmp_path / "attacks.pcap", home_network(), headers_only=True)
+    cli("run", "-r", "normal.pcap", "--record", "normal.rec", cwd=tmp_path)
+    assert "Learned the site's normal" in cli("calibrate", "normal.rec", "-o", "site.qtm", cwd=tmp_path).stderr
+    assert cli("run", "-r", "normal.pcap", "--model", "site.qtm", cwd=tmp_path).stdout == ""
+    printed = cli("run", "-r", "attacks.pcap", "--model", "site.qtm", cwd=tmp_path).stdout
+    assert all(f'"kind":"{kind}"' in printed.replace(" ", "") for kind in ("scan", "brute_force", "flood"))
+
+
+def test_a_capture_with_no_packets_is_refused(cli, base, tmp_path):
+    write_capture(tmp_path / "empty.pcap", [])
+    done = cli("calibrate", "empty.pcap", "--model", base, "-o", "site.qtm", cwd=tmp_path, status=2)
+    assert "no traffic" in done.stderr
+    assert not (tmp_path / "site.qtm").exists()
