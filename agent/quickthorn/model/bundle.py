@@ -1,16 +1,17 @@
 """Reads a bundle's zip within fixed bounds, and checks each file against the manifest. Runs none of its code."""
 
-import hashlib
 import io
 import os
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
 import msgspec
 
+from quickthorn.digest import sha256
 from quickthorn.errors import InputError
 from quickthorn.model.manifest import FORMAT_VERSION, Manifest, Member
 
@@ -29,9 +30,7 @@ class _Versioned(msgspec.Struct):
 
 
 def default_bundle() -> Path:
-    from importlib.resources import files
-
-    return Path(str(files("quickthorn.firmware_models") / "default.qtm"))
+    return Path(import_module("quickthorn.firmware_models").__path__[0], "default.qtm")
 
 
 class _ShortReads(io.BufferedReader):
@@ -73,7 +72,7 @@ class Bundle:
 
     def chunks(self, member: Member) -> Iterator[bytes]:
         """The file's bytes. They can be trusted once the iteration has ended without an InputError."""
-        digest = hashlib.sha256()
+        digest = sha256()
         with self._refusing_damage():
             for chunk in self._unpack(member.path, member.size_bytes):
                 digest.update(chunk)

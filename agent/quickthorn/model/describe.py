@@ -1,5 +1,6 @@
 """A bundle's manifest in words. No library is loaded, so this is safe on a bundle from anyone."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from textwrap import wrap
@@ -83,6 +84,7 @@ def _model_facts(entry: Entry) -> Iterator[tuple[str, str]]:
         libraries + ("" if host_target() in entry.libraries else f"; none for this CPU ({host_target()})"),
     )
     for index, (key, value) in enumerate(spec.training.items()):
-        text = f"{key}: {value if isinstance(value, str) else msgspec.json.encode(value).decode()}"
+        shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        text = f"{key}: {shown}"
         yield "" if index else "training", text[:MAX_FACT_CHARACTERS] + "..." * (len(text) > MAX_FACT_CHARACTERS)
     yield "agent", agent_verdict(spec, most=len(spec.features))

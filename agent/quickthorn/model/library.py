@@ -16,9 +16,14 @@ from typing import Any
 
 import numpy as np
 
-from quickthorn.errors import InputError
+from quickthorn.errors import InputError, QuickthornError
 from quickthorn.model.call import Call
 from quickthorn.model.preprocessing import Rows
+
+# Pythons that are built for old systems, as conda's and uv's are, lack os.memfd_create and these constants.
+_LIBC = ctypes.CDLL(None, use_errno=True)
+MFD_CLOEXEC, MFD_ALLOW_SEALING = 1, 2
+F_ADD_SEALS, F_SEAL_SHRINK, F_SEAL_GROW, F_SEAL_WRITE = 1033, 2, 4, 8
 
 
 def host_target() -> str:
@@ -41,11 +46,13 @@ class Library:
     """
 
     def __init__(self, chunks: Iterable[bytes]) -> None:
-        descriptor = os.memfd_create("quickthorn-model", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        descriptor = _LIBC.memfd_create(b"quickthorn-model", MFD_CLOEXEC | MFD_ALLOW_SEALING)
+        if descriptor < 0:
+            raise QuickthornError(f"cannot hold a model in memory: memfd_create: {os.strerror(ctypes.get_errno())}")
         try:
             with open(descriptor, "wb", closefd=False) as file:
                 file.writelines(chunks)
-            fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+            fcntl.fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)
             library = _open(descriptor)
         except BaseException:
             os.close(descriptor)
@@ -90,5 +97,5 @@ def _open(descriptor: int) -> ctypes.CDLL:
 
 
 def _unload(handle: int, descriptor: int) -> None:
-    ctypes.CDLL(None).dlclose(ctypes.c_void_p(handle))
+    _LIBC.dlclose(ctypes.c_void_p(handle))
     os.close(descriptor)

@@ -1,5 +1,6 @@
 """From a bundle to models that are known to score rightly on this machine."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from quickthorn.model.manifest import BENIGN, Entry
 from quickthorn.model.preprocessing import Rows
 from quickthorn.model.rows import as_rows
 
-SELF_TEST_ROWS = 67
-"""Enough for one block of the vector kernel and a few rows over, which take its other path."""
+SELF_TEST_ROWS = 64
+"""A block of the vector kernel. A single row then takes its other path."""
 
 
 class Model:
@@ -92,8 +93,10 @@ def _load(bundle: Bundle, entry: Entry) -> Model:
 def _passes_self_test(entry: Entry, library: Library) -> bool:
     if (library.columns, library.outputs) != (entry.spec.columns, entry.outputs):
         return False
-    rows = np.frombuffer(entry.self_test.rows, "<f4").reshape(-1, library.columns)
-    expected = np.frombuffer(entry.self_test.scores, "<f4").reshape(-1, library.outputs)
-    order = np.arange(max(SELF_TEST_ROWS, len(rows))) % len(rows)
-    scores = library.predict(rows[order]).reshape(len(order), -1)
-    return bool(np.allclose(scores, expected[order], rtol=1e-6, atol=1e-7))
+    test = entry.self_test
+    repeats = math.ceil(SELF_TEST_ROWS * 4 * library.outputs / len(test.scores))
+    rows = np.frombuffer(test.rows * repeats, "<f4").reshape(-1, library.columns)
+    expected = np.frombuffer(test.scores * repeats, "<f4").tolist()
+    scores = library.predict(rows).ravel().tolist() + library.predict(rows[:1]).ravel().tolist()
+    pairs = zip(scores, expected + expected[: library.outputs], strict=True)
+    return all(math.isclose(score, wanted, rel_tol=1e-6, abs_tol=1e-7) for score, wanted in pairs)

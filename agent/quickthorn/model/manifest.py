@@ -1,6 +1,5 @@
 """What a bundle says about its models. Reading it runs none of the bundle's code."""
 
-import hashlib
 import math
 from typing import Annotated, Any, Literal
 
@@ -8,6 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from quickthorn.batch import Input
+from quickthorn.digest import sha256
 from quickthorn.model.preprocessing import Preprocessing
 
 FORMAT_VERSION = 1
@@ -92,7 +92,7 @@ class Entry(Struct, frozen=True, kw_only=True):
     def label(self) -> str:
         """Names the model and its version. It is the same whichever CPUs and back end it was built for."""
         identity = msgspec.json.encode((self.spec, self.source.sha256), order="deterministic")
-        return f"{self.spec.name}@{hashlib.sha256(identity).hexdigest()[:6]}"
+        return f"{self.spec.name}@{sha256(identity).hexdigest()[:6]}"
 
 
 class Manifest(Struct, frozen=True, kw_only=True):

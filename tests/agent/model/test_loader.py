@@ -86,10 +86,19 @@ def test_a_replaced_model_is_unloaded_and_never_mistaken_for_the_next(bundle, ot
     np.testing.assert_array_equal(kept(ROWS), EXPECTED)
 
 
-def test_loading_needs_no_training_library(bundle):
+def test_a_loaded_library_cannot_be_changed_even_where_python_lacks_memfd_create(bundle, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    model = load_model(bundle)
+    held = next(path for path in Path("/proc/self/fd").iterdir() if "quickthorn-model" in str(path.resolve()))
+    with pytest.raises(PermissionError), held.open("r+b", buffering=0) as file:
+        file.write(b"x")
+    np.testing.assert_array_equal(model.predict(ROWS), EXPECTED)
+
+
+def test_loading_needs_no_training_library_and_no_openssl(bundle):
     script = f"import quickthorn, sys; quickthorn.load_model({str(bundle)!r}); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"quickthorn_compile", "treelite", "tl2cgen", "scipy", "pandas"} & set(modules)
+    assert not {"quickthorn_compile", "treelite", "tl2cgen", "scipy", "pandas", "_hashlib"} & set(modules)
 
 
 def test_a_wrong_library_fails_its_self_test(bundle, other_bundle, tmp_path):
