@@ -50,7 +50,7 @@ class Corpus:
 
 def _listed(names: Iterable[str]) -> str:
     short = [name.removesuffix(".pcap.gz").split("/", 1)[-1] for name in names]
-    return ", ".join(short[:8]) + (f" and {len(short) - 8} more" if len(short) > 8 else "")
+    return ", ".join(short[:4]) + (f" and {len(short) - 4} more" if len(short) > 4 else "")
 
 
 def _found(label: str, outcomes: list[Outcome]) -> list[object]:

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from quickthorn.alert import KINDS
 from quickthorn.config.reader import read_settings
 from quickthorn.config.values import Section, parse_network
 from quickthorn.errors import InputError
@@ -20,7 +21,6 @@ from quickthorn.meter.records import ARP, ICMP, ICMP6, TCP, UDP, Packets, addres
 from quickthorn.site import Network
 from quickthorn.synthetic.flows import ESP, GRE
 
-KINDS = ("flood", "amplification", "slow_dos", "scan", "brute_force")
 Protocol = Literal["tcp", "udp", "icmp", "gre", "esp", "arp"]
 PROTOCOLS = {"tcp": (TCP,), "udp": (UDP,), "icmp": (ICMP, ICMP6), "gre": (GRE,), "esp": (ESP,), "arp": (ARP,)}
 SUFFIXES = (".yaml", ".yml")
@@ -155,7 +155,7 @@ def _kind(text: str) -> str:
     plain = re.sub(r"[\s_-]+", "", text.lower())
     if plain in ("", "benign"):
         raise InputError(f"'{text}' is no kind of attack; a benign file has no 'attacks'")
-    return next((kind for kind in (*KINDS, "anomaly") if kind.replace("_", "") == plain), text)
+    return next((kind for kind in KINDS if kind.replace("_", "") == plain), text)
 
 
 def _seconds(text: str) -> float:

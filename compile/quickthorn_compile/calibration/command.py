@@ -20,21 +20,21 @@ log = logging.getLogger(__name__)
 CALIBRATORS = {
     "captures": f"{__name__}:_from_packets",
 }
-"""By kind of data, the function from (paths, base bundle or None) to the models of the site's bundle."""
+"""By kind of data, the function from (paths, base bundle or None, trust) to the models of the site's bundle."""
 
 
-def calibrate(paths: Sequence[Path], output: Path, base: str | None = None) -> None:
+def calibrate(paths: Sequence[Path], output: Path, base: str | None = None, *, trust: bool = False) -> None:
     check_output(output, [*paths, Path(base or "default")])
     others = [path for path in paths if not is_recording(path)]
     kind = kind_of(others) if others else "captures"
     if kind not in CALIBRATORS or (kind != "captures" and len(others) < len(paths)):
         raise InputError(f"{others[0]} is neither a capture nor a recording from `run --record`")
-    built = build_bundle(resolve_name(CALIBRATORS[kind])(paths, base), output)
+    built = build_bundle(resolve_name(CALIBRATORS[kind])(paths, base, trust), output)
     labels, name = ", ".join(each.entry.label for each in built), printable(str(output))
     log.info("Wrote %s (%s). Run it with --model %s", name, printable(labels), name)
 
 
-def _from_packets(paths: Sequence[Path], base: str | None) -> list[ModelSource]:
+def _from_packets(paths: Sequence[Path], base: str | None, trust: bool) -> list[ModelSource]:
     models = load_models(base or "default")
     host_detector(models)  # refuse a bundle that has none before any capture is read
     files = labelled_files([path for path in paths if not is_recording(path)])
@@ -42,4 +42,4 @@ def _from_packets(paths: Sequence[Path], base: str | None) -> list[ModelSource]:
         log.info("Leaving out the captures that are labelled with attacks: %d", skipped)
     periods = sample_traffic(with_progress([file for file in files if not file.attacks]), models)
     periods += [period for path in paths if is_recording(path) for period in read_recording(path)]
-    return calibrate_hosts(periods, read_sources(base or "default"), models)
+    return calibrate_hosts(periods, read_sources(base or "default"), models, trust=trust)

@@ -57,18 +57,17 @@ def host_detector(models: Sequence[Model]) -> int:
 
 
 def calibrate_hosts(
-    periods: Sequence[Period], sources: Sequence[ModelSource], models: Sequence[Model]
+    periods: Sequence[Period], sources: Sequence[ModelSource], models: Sequence[Model], *, trust: bool = False
 ) -> list[ModelSource]:
-    """`sources` and `models` are the same bundle. What is found on the way is logged."""
+    """`sources` and `models` are the same bundle. `trust` takes all that was flagged for false alarms."""
     index = host_detector(models)
     model, periods = models[index], sorted(periods, key=lambda period: period.start_s)
     _check(periods, model)
-    attacks, false_alarms = split_episodes(find_episodes(periods, model))
-    _list(
-        logging.WARNING, "This traffic seems to hold an attack, which is neither quieted nor learned as normal", attacks
-    )
+    episodes = find_episodes(periods, model)
+    attacks, false_alarms = ([], episodes) if trust else split_episodes(episodes)
+    _list(logging.WARNING, "This traffic seems to hold an attack", attacks)
     if attacks:
-        log.warning("If that is your own doing, name its source under `ignore` in the gateway's config")
+        log.warning("That is neither quieted nor learned as normal. If you know it to be harmless, add --trust")
     quieted = _quieted(sources[index], model, false_alarms)
     clean = [period for period in periods if not any(_taints(attack, period) for attack in attacks)]
     return [*sources[:index], quieted, *sources[index + 1 :], *_normal(clean)]
@@ -110,7 +109,9 @@ def _quieted(source: ModelSource, model: Model, false_alarms: list[Episode]) -> 
     reference = quieting.reference_rows(model, scenarios(ATTACKS, REFERENCE_SEED))
     boxes, refused = quieting.draw_boxes(false_alarms, reference)
     _list(logging.INFO, "Quieted", [episode for box in boxes for episode in box.episodes])
-    _list(logging.WARNING, "Not quieted, since it looks too much like an attack", refused)
+    _list(logging.WARNING, "Not quieted, since that would hide real attacks", refused)
+    if refused:
+        log.warning("If that is your own doing, name its source under `ignore` in the gateway's config")
     training = {**(source.training or {}), "calibrated_from": model.label, "quieted_patterns": len(boxes)}
     return replace(source, model=quieting.with_boxes(source.model, boxes), training=training)
 

@@ -1,5 +1,6 @@
 """Sorts what the model flagged in "normal" traffic into false alarms and what may be real attacks."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -9,8 +10,9 @@ from scipy.special import logit
 from quickthorn.model import Model
 from quickthorn.sampling import Period, Rows, Suspect, unpacked
 
-SURE_MARGIN = 3.0
-"""In log-odds above the threshold. What the model is surer of than this is never quieted."""
+DOUBTFUL_MARGIN, HABIT_MARGIN = 1.0, 3.0
+"""In log-odds above the threshold: the most that a false alarm may score, and the most if it keeps coming back."""
+HABIT_EPISODES = 3
 SAME_EPISODE_S = 300
 
 
@@ -25,7 +27,14 @@ class Episode:
     lowest: Rows
     highest: Rows
     margin: float
-    hosts: set[str]
+
+    @property
+    def key(self) -> tuple[str | None, str | None]:
+        return self.suspect.src_ip, self.suspect.dest_ip
+
+    @property
+    def hosts(self) -> set[str]:
+        return set(filter(None, self.key))
 
     def take(self, other: "Episode") -> None:
         self.last_s = max(self.last_s, other.last_s)
@@ -58,7 +67,7 @@ def find_episodes(periods: Iterable[Period], model: Model) -> list[Episode]:
                 unpacked(row)[columns] for row in (suspect.lowest, suspect.highest, suspect.worst)
             )
             key, margin = (suspect.src_ip, suspect.dest_ip), float(margins(model, worst[None])[0])
-            episode = Episode(suspect, suspect.first_s, suspect.last_s, lowest, highest, margin, set(filter(None, key)))
+            episode = Episode(suspect, suspect.first_s, suspect.last_s, lowest, highest, margin)
             if key in latest and latest[key].is_near(episode):
                 latest[key].take(episode)
             elif margin >= 0:
@@ -69,7 +78,12 @@ def find_episodes(periods: Iterable[Period], model: Model) -> list[Episode]:
 
 def split_episodes(episodes: list[Episode]) -> tuple[list[Episode], list[Episode]]:
     """(attacks, false alarms). Other views of an attack, and its attacker's weaker moments, go with the attack."""
-    sure = [episode for episode in episodes if episode.margin > SURE_MARGIN]
+    returns = Counter(episode.key for episode in episodes)
+    sure = [
+        episode
+        for episode in episodes
+        if episode.margin > (HABIT_MARGIN if returns[episode.key] >= HABIT_EPISODES else DOUBTFUL_MARGIN)
+    ]
     attackers = {episode.suspect.src_ip for episode in sure} - {None}
 
     def is_attack(episode: Episode) -> bool:

@@ -15,8 +15,11 @@ def calibrate(
     model: Annotated[
         str | None, typer.Option(metavar="BUNDLE", help="The bundle to start from. [default: default]")
     ] = None,
+    trust: Annotated[
+        bool, typer.Option("--trust", help="Take all of it for normal, even what looks like an attack.")
+    ] = False,
 ) -> None:
     """Fit the default model to one site: quiet its false alarms, and learn its normal."""
     from quickthorn_compile.calibration import command
 
-    command.calibrate(data, output, model)
+    command.calibrate(data, output, model, trust=trust)

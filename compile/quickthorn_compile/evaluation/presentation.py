@@ -21,15 +21,19 @@ def report_blocks(report: Report, rivals: Sequence[str], charts: Sequence[Block]
     yield Facts(list(_headlines(report)))
     if shown:
         rows = [_beside(name, figures) for name, figures in ({"this model": report} | shown).items()]
-        yield Table(("Detector", "Found", "Delay", "False incidents", "A busy day"), rows)
+        yield Table(("Detector", "Found", "Delay", "False incidents", "A day, when busy"), rows)
     yield from charts
     if report.by_kind:
-        yield Heading("By kind")
+        yield Heading("Attacks by kind")
         yield _by_kind(report, shown)
-    yield Heading("By network")
-    yield _by_network(report, shown)
+        yield Heading("Attacks by network")
+        yield _attacks_by_network(report, shown)
+    if report.false_alarms.files:
+        yield Heading("Benign traffic by network")
+        yield _false_by_network(report, shown)
     yield from _mistakes(report)
-    yield _by_file(report)
+    if report.by_kind:
+        yield _by_file(report)
 
 
 def _of(part: int, whole: int) -> str:
@@ -63,7 +67,7 @@ def _headlines(report: Report) -> Iterator[tuple[str, str, str]]:
 
 
 def _false(alarms: FalseAlarms) -> tuple[str, str]:
-    value = f"{alarms.incidents} in {_number(alarms.hours, ' h')}"
+    value = f"{alarms.incidents} in {_duration(alarms.hours)}"
     if not alarms.per_day_interval:
         return value, ""
     low, high = map(_number, alarms.per_day_interval)
@@ -78,8 +82,6 @@ def _beside(name: str, figures: Figures) -> list[str]:
 
 
 def _detection(found: Detection) -> list[str]:
-    if not found.attacks:
-        return [""] * len(_DETECTION_HEADER)
     counts = [_of(found.found, found.attacks), str(found.right_kind), str(found.right_host)]
     return [*counts, _number(found.median_delay_s, " s"), _number(found.median_incidents)]
 
@@ -93,24 +95,42 @@ def _by_kind(report: Report, rivals: dict[str, Figures]) -> Table:
         f"An attack is found when an alert names its source or its target, at most {GRACE_S} s after its end. "
         "Kind, host and delay are those of the first such alert. Delay and incidents are medians."
     )
-    return Table(("Kind", *_DETECTION_HEADER, *rivals), rows, caption)
+    return Table(
+        ("Kind", *_DETECTION_HEADER, *rivals),
+        rows,
+        caption + " The other detectors' columns count finds." * bool(rivals),
+    )
 
 
-def _by_network(report: Report, rivals: dict[str, Figures]) -> Table:
+def _attacks_by_network(report: Report, rivals: dict[str, Figures]) -> Table:
+    rows = [
+        [
+            name,
+            *_detection(network.detection),
+            *(str(rival.by_network[name].detection.found) for rival in rivals.values()),
+        ]
+        for name, network in report.by_network.items()
+        if network.detection.attacks
+    ]
+    unjudged = report.unlabelled_incidents
+    caption = (
+        f"Incidents in these files that name no labelled attack, and are not judged: {unjudged}." if unjudged else ""
+    )
+    return Table(("Network", *_DETECTION_HEADER, *rivals), rows, caption)
+
+
+def _false_by_network(report: Report, rivals: dict[str, Figures]) -> Table:
     rows = []
     for name, network in report.by_network.items():
-        false = network.false_alarms
-        benign = [_number(false.hours, " h"), str(false.incidents), _number(false.per_day)] if false.files else [""] * 3
-        rows.append([name if network.busy else f"{name} (quiet)", *_detection(network.detection), *benign])
-        if rivals:
-            theirs = next(iter(rivals.values())).by_network[name]
-            rows[-1].append(str(theirs.detection.found) if network.detection.attacks else "")
-            rows[-1].append(str(theirs.false_alarms.incidents) if false.files else "")
-    header = ["Network", *_DETECTION_HEADER, "Benign", "False", "A day", *["Rival found", "Rival false"] * bool(rivals)]
-    caption = [f"The rival is {name}." for name in list(rivals)[:1]]
-    if report.unlabelled_incidents:
-        caption.append(f"Unjudged incidents, in files with attacks but naming none: {report.unlabelled_incidents}.")
-    return Table(header, rows, " ".join(caption))
+        if (false := network.false_alarms).files:
+            own = [str(false.files), _duration(false.hours), str(false.incidents), _number(false.per_day)]
+            theirs = [str(rival.by_network[name].false_alarms.incidents) for rival in rivals.values()]
+            rows.append([name if network.busy else f"{name} (not busy)", *own, *theirs])
+    return Table(("Network", "Files", "Time", "False incidents", "A day", *rivals), rows)
+
+
+def _duration(hours: float) -> str:
+    return _number(hours, " h") if hours >= 1 else _number(hours * 60, " min")
 
 
 def moment(time_s: float) -> str:

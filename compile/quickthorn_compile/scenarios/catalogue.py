@@ -11,7 +11,7 @@ from quickthorn.meter.records import Packets
 from quickthorn.synthetic.flows import merged, shifted
 from quickthorn.synthetic.workloads import START_S
 from quickthorn_compile.labels import Attack, LabelledTraffic, attack_packets
-from quickthorn_compile.scenarios import everyday, failures, floods, held_back, scans, services, sessions
+from quickthorn_compile.scenarios import everyday, failures, floods, held_back, margins, scans, services, sessions
 from quickthorn_compile.scenarios.stage import Assault, Stage
 from quickthorn_compile.scenarios.transforms import from_midway, networks_of, one_direction, with_loss
 
@@ -39,19 +39,27 @@ def _reflection(copies: int, *protocols: str) -> Family:
 
 ATTACKS = {
     "syn-flood": Family("flood", floods.syn_flood, 24),
-    "fixed-port-syn-flood": Family("flood", floods.fixed_port_syn_flood, 6),
+    "fixed-port-syn-flood": Family("flood", floods.fixed_port_syn_flood, 10),
     "ack-flood": Family("flood", floods.ack_flood, 8),
     "reset-flood": Family("flood", floods.reset_flood, 6),
     "odd-flag-flood": Family("flood", floods.odd_flag_flood, 5),
     "udp-flood": Family("flood", floods.udp_flood, 16),
-    "udp-socket-flood": Family("flood", floods.udp_socket_flood, 6),
+    "udp-socket-flood": Family("flood", floods.udp_socket_flood, 12),
     "icmp-flood": Family("flood", floods.icmp_flood, 14),
     "gre-flood": Family("flood", floods.gre_flood, 4),
     "fragment-flood": Family("flood", floods.fragment_flood, 7),
     "http-flood": Family("flood", floods.http_flood, 14),
-    "keep-alive-flood": Family("flood", floods.keep_alive_flood, 8),
+    "keep-alive-flood": Family("flood", floods.keep_alive_flood, 12),
     "connection-flood": Family("flood", floods.connection_flood, 8),
     "dns-flood": Family("flood", floods.dns_flood, 6),
+    "weak-segment-flood": Family("flood", margins.weak_segment_flood, 12),
+    "one-socket-segment-flood": Family("flood", margins.one_socket_segment_flood, 5),
+    "every-port-syn-flood": Family("flood", margins.every_port_syn_flood, 5),
+    "refused-stream": Family("flood", margins.refused_stream, 6),
+    "weak-datagram-flood": Family("flood", margins.weak_datagram_flood, 6),
+    "weak-ping-flood": Family("flood", margins.weak_ping_flood, 5),
+    "one-host-gre-flood": Family("flood", margins.one_host_gre_flood, 3),
+    "few-reflectors": Family("amplification", margins.few_reflectors, 12),
     "dns-reflection": _reflection(7, "dns"),
     "ntp-reflection": _reflection(4, "ntp"),
     "ssdp-reflection": _reflection(4, "ssdp"),
@@ -60,7 +68,6 @@ ATTACKS = {
     "cldap-reflection": _reflection(3, "cldap"),
     "mixed-reflection": _reflection(12, *floods.REFLECTORS),
     "syn-ack-reflection": Family("amplification", floods.syn_ack_reflection, 7),
-    "abused-reflector": Family("amplification", floods.abused_reflector, 5),
     "slow-headers": Family("slow_dos", sessions.slow_headers, 10),
     "slow-post": Family("slow_dos", sessions.slow_post, 5),
     "slow-read": Family("slow_dos", sessions.slow_read, 5),
@@ -75,7 +82,8 @@ ATTACKS = {
     "ping-sweep": Family("scan", scans.ping_sweep, 8),
     "arp-sweep": Family("scan", scans.arp_sweep, 8, has_ipv6=False),
 } | dict(
-    _guessing(service, {"ssh": 16, "telnet": 8, "ftp": 6, "http": 6}.get(service, 3)) for service in sessions.LOGINS
+    _guessing(service, {"ssh": 22, "telnet": 8, "ftp": 6, "http": 6, "mqtt": 6}.get(service, 3))
+    for service in sessions.LOGINS
 )
 
 BENIGN = {
@@ -112,6 +120,9 @@ BENIGN = {
     "device-setup": Family(None, failures.device_setup, 8),
     "file-sharing": Family(None, failures.file_sharing, 12),
     "stray-probes": Family(None, failures.stray_probes, 8),
+    "tight-polling": Family(None, margins.tight_polling, 8),
+    "flapping-session": Family(None, margins.flapping_session, 10),
+    "port-checks": Family(None, margins.port_checks, 6),
     "closing-time": Family(None, failures.closing_time, 6),
 }
 

@@ -263,15 +263,3 @@ def syn_ack_reflection(stage: Stage) -> Assault:
     sent["flags"] = np.where(stage.rng.random(len(sent)) < stage.pick(0, 0.05, 0.3), RST | ACK, SYN | ACK)
     resets = replies(flows, sent.compress(_some(stage, len(sent)) & (sent["flags"] & SYN > 0)), 0, RST)
     return Assault(merged(render(flows, part, TCP) for part in (sent, resets)), None, stage.device)
-
-
-def abused_reflector(stage: Stage) -> Assault:
-    """`device` answers small requests, forged in one victim's name, with far larger replies."""
-    port, smallest, largest = REFLECTORS[stage.pick("dns", "ntp", "ssdp", "snmp", "memcached", "cldap", "coap")]
-    times_s, victim = _pace(stage, 50, 3000, 4000), stage.outside()
-    aimed_at = stage.pick(np.array(80), stage.rng.integers(1024, 65536, len(times_s)))
-    flows = stage.flows(times_s, victim, stage.device, port, aimed_at)
-    answers = [(0, DOWN, stage.count(max(smallest, largest / 2), largest))] * (
-        1 if largest > 1500 else stage.count(2, 8)
-    )
-    return Assault(udp(flows, dialogue(flows, (0, UP, stage.count(8, 90)), *answers)), stage.device, victim)

@@ -14,7 +14,7 @@ from quickthorn_compile.scenarios.stage import Assault, Floats, Stage
 _SWEPT_PORTS = (23, 23, 2323, 22, 22, 80, 443, 445, 554, 1883, 502, 3389, 5555, 7547, 8080, 37215)
 
 
-def _pace(stage: Stage, count: int, least_per_s: float = 1.5) -> Floats:
+def _pace(stage: Stage, count: int, least_per_s: float = 0.8) -> Floats:
     """Times for `count` probes, less those that would come after five minutes."""
     per_s = stage.spread(least_per_s, stage.pick(30, 1000, 30_000))
     return stage.arrivals(per_s, min(count / per_s, stage.spread(40, 300)))

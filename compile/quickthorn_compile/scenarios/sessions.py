@@ -25,10 +25,10 @@ class Login(NamedTuple):
 
 SSH_GREETING = (-41, 24, -1000, 900, 48, -600, 16, 44, -44, 68, -52)
 LOGINS = {
-    "ssh": Login((22, 22, 22, 22, 2222), SSH_GREETING, (100, -52), 6, (0.05, 3), 0.08),
+    "ssh": Login((22, 22, 22, 22, 2222), SSH_GREETING, (100, -52), 6, (0.05, 3), 0.04),
     "telnet": Login((23, 23, 2323), (-12, 12, -20), (8, -10, 10, -26), 4, (0.05, 3), 0.1),
     "ftp": Login((21,), (-30,), (14, -34, 16, -22), 5, (0.01, 3), 0.15),
-    "mqtt": Login((1883,), (), (45, -4), 1, (0.001, 0.05), 1),
+    "mqtt": Login((1883,), (), (45, -4), 1, (0.001, 0.05), 0.4),
     "rdp": Login((3389,), (45, -19, 170, -1200, 320, -51), (90, -280, 600, -45), 1, (0.005, 0.3), 0.2),
     "vnc": Login((5900, 5901), (-12, 12, -2, 1), (-16, 16, -30), 1, (0.005, 1), 0.3),
     "smb": Login((445, 445, 139), (110, -200), (160, -330, 480, -77), 3, (0.002, 0.1), 1),
@@ -51,7 +51,7 @@ def password_guessing(stage: Stage, service: str) -> Assault:
     source, target = stage.pair()
     port = stage.pick(*login.ports)
     per_s = stage.spread(login.least_per_s, stage.pick(login.least_per_s * 5, 25))
-    seconds = max(stage.seconds(per_s, 20, 400, 700), 20 / per_s)
+    seconds = max(stage.seconds(per_s, 20, 900, 700), 20 / per_s)
     tasks = stage.pick(1, 1, 4, 16) if per_s > 0.4 else 1
     starts_s = np.repeat(stage.arrivals(per_s / tasks, seconds), tasks)
     if target == stage.device and per_s > 1 and stage.chance(0.25):

@@ -70,7 +70,7 @@ class Stage:
 
     def popular(self, pool: Hosts, count: int) -> Hosts:
         """Draws from the pool, a few of which are far more common than the rest."""
-        weights = 1 / np.arange(1, len(pool) + 1)
+        weights = 1 / (np.arange(len(pool)) + 1 + len(pool) / 50)
         return self.rng.choice(pool, count, p=weights / weights.sum())
 
     def pair(self) -> tuple[Hosts, Hosts]:

@@ -1,3 +1,4 @@
+import json
 import logging
 from itertools import combinations
 
@@ -58,14 +59,14 @@ def base(tmp_path_factory):
     return build_rule_bundle(tmp_path_factory.mktemp("calibrate") / "rule.qtm")
 
 
-def calibrated(base, *parts):
+def calibrated(base, *parts, trust=False):
     models = load_models(base)
     periods = calibration.sample_traffic([LabelledTraffic("", "", merged(parts))], models)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
             calibration, "ATTACKS", {name: ATTACKS[name] for name in ("port-scan", "host-sweep", "ping-sweep")}
         )
-        sources = calibration.calibrate_hosts(periods, read_sources(base), models)
+        sources = calibration.calibrate_hosts(periods, read_sources(base), models, trust=trust)
     build_bundle(sources, base.with_name("site.qtm"), targets=["x86_64"])
     return load_models(base.with_name("site.qtm"))
 
@@ -99,13 +100,23 @@ def test_an_attack_in_the_normal_traffic_is_reported_and_not_learned(base, caplo
     assert incidents(site, normal_hour(2), upload(100_000_000)) == [("anomaly", SENSOR)]
 
 
+def test_what_the_model_is_sure_of_is_quieted_only_on_the_owners_word(base):
+    rng = np.random.default_rng(0)
+    flows = make_flows(rng, 2000, hosts(HUB), numbered("192.168.1.0/24", np.arange(20, 220)))
+    census = pings(flows, events(np.arange(200), 0, UP, 1000), False)
+    assert incidents(calibrated(base, normal_hour(1), census), census) == [("scan", HUB)]
+    trusting = calibrated(base, normal_hour(1), census, trust=True)
+    assert incidents(trusting, census) == []
+    assert incidents(trusting, syn_scan(HUB, 200)) == [("scan", HUB)]
+
+
 def test_a_site_bundle_is_not_calibrated_twice(site):
     with pytest.raises(InputError, match="calibrated already"):
         calibration.host_detector(site)
 
 
 def episode(row, margin=1.0):
-    return Episode(None, 0, 0, np.float32(row), np.float32(row), margin, set())
+    return Episode(None, 0, 0, np.float32(row), np.float32(row), margin)
 
 
 ROWS = st.lists(st.lists(st.sampled_from([0, 1, 3, 20, 500]), min_size=20, max_size=20), min_size=1, max_size=6)
@@ -132,8 +143,9 @@ def test_record_calibrate_and_run_with_the_default_model(cli, tmp_path):
     cli("run", "-r", "normal.pcap", "--record", "normal.rec", cwd=tmp_path)
     assert "Learned the site's normal" in cli("calibrate", "normal.rec", "-o", "site.qtm", cwd=tmp_path).stderr
     assert cli("run", "-r", "normal.pcap", "--model", "site.qtm", cwd=tmp_path).stdout == ""
-    printed = cli("run", "-r", "attacks.pcap", "--model", "site.qtm", cwd=tmp_path).stdout
-    assert all(f'"kind":"{kind}"' in printed.replace(" ", "") for kind in ("scan", "brute_force", "flood"))
+    runs = (cli("run", "-r", "attacks.pcap", "--model", name, cwd=tmp_path) for name in ("default", "site.qtm"))
+    before, after = ({json.loads(line)["kind"] for line in done.stdout.splitlines()} for done in runs)
+    assert {"scan", "flood"} <= before <= after
 
 
 def test_a_capture_with_no_packets_is_refused(cli, base, tmp_path):

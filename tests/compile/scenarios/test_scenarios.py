@@ -3,10 +3,11 @@ from ipaddress import ip_network
 import numpy as np
 import pytest
 
+from quickthorn.alert import KINDS
 from quickthorn.meter.records import PACKET
 from quickthorn.sources.capture import read_packets
 from quickthorn.synthetic import home_network, write_capture
-from quickthorn_compile.labels import KINDS, attack_packets, within
+from quickthorn_compile.labels import attack_packets, within
 from quickthorn_compile.scenarios import ATTACKS, BENIGN, HELD_BACK, scenario, scenarios
 from quickthorn_compile.scenarios.transforms import behind_nat, one_direction, one_network, overlay
 
@@ -40,7 +41,7 @@ def test_a_seed_fixes_the_packets():
 
 def test_every_kind_comes_over_both_ip_versions():
     seen = {(made.attacks[0].kind, bool(made.packets["src_hi"][0])) for made in scenarios(ATTACKS)}
-    assert seen == {(kind, ipv6) for kind in KINDS for ipv6 in (False, True)}
+    assert seen == {(kind, ipv6) for kind in set(KINDS) - {"anomaly"} for ipv6 in (False, True)}
 
 
 def test_no_held_back_shape_is_a_training_shape():
