@@ -67,3 +67,14 @@ mqtt:
 ## Serve metrics. `prometheus: true` listens on 127.0.0.1:9464.
 # prometheus:
 #   listen: 127.0.0.1:9464
+
+## Take models from `quickthorn deploy`, if one of these keys signed them. `quickthorn keygen` prints the line.
+# updates:
+#   trusted_keys:
+#     - ed25519:ReplaceThisWithTheLineFromQuickthornKeygen0=
+
+## Block attackers with nftables. It needs CAP_NET_ADMIN: see the unit. Start with a dry run.
+# blocking:
+#   dry_run: true
+#   duration: 10m
+#   never: [192.168.1.10]

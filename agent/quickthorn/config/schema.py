@@ -10,6 +10,8 @@ from msgspec.structs import astuple, replace
 from quickthorn.config.mqtt import MqttConfig, check_topic
 from quickthorn.config.values import Host, Mac, Seconds, Section, parse_endpoint
 from quickthorn.errors import InputError
+from quickthorn.fleet.settings import UpdatesConfig
+from quickthorn.response.settings import BlockingConfig
 from quickthorn.site import Network
 
 VERSION = 1
@@ -56,6 +58,8 @@ class Config(Section, frozen=True):
     home_assistant: HomeAssistantConfig | None = None
     eve_log: Path | None = None
     prometheus: PrometheusConfig | None = None
+    updates: UpdatesConfig | None = None
+    blocking: BlockingConfig | None = None
 
     def __post_init__(self) -> None:
         if self.gateway is not None and not re.fullmatch(r"[\w.-]{1,64}", self.gateway):

@@ -85,7 +85,7 @@ def read_envelope(payload: bytes) -> Signed:
 
 
 def verify(purpose: str, payload: bytes, trusted: Collection[PublicKey]) -> tuple[PublicKey, bytes]:
-    """The signer and the JSON that it signed, or an InputError that says what is wrong. Replays are the caller's job."""
+    """The signer and the JSON that it signed, or an InputError that says what is wrong. Replays are not noticed."""
     envelope = read_envelope(payload)
     key, body = PublicKey(envelope.key), bytes(envelope.body)
     if key not in trusted:

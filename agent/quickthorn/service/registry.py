@@ -22,6 +22,8 @@ PLUGINS: dict[str, Wanted] = {
     "outputs.home_assistant:HomeAssistant": lambda options, config: options.live and config.home_assistant,
     "outputs.eve:EveLog": lambda _, config: config.eve_log,
     "outputs.prometheus:Prometheus": lambda options, config: options.live and config.prometheus,
+    "fleet.updates:Updates": lambda options, config: options.live and config.updates is not None,
+    "response.blocker:Blocker": lambda options, config: options.live and config.blocking is not None,
     "recording:Recording": lambda options, _: options.record,
 }
 

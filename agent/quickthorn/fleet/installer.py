@@ -1,0 +1,109 @@
+"""Takes a gateway from one bundle to the next, and back to the last good one at a start."""
+
+import fcntl
+import logging
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from quickthorn.errors import InputError, QuickthornError
+from quickthorn.fleet.keys import PublicKey, verify
+from quickthorn.fleet.protocol import PURPOSE, Offer, Report, State, offer_id, read_offer
+from quickthorn.fleet.store import Installed, Store
+from quickthorn.fleet.transfer import copy_checked, pieces_of
+from quickthorn.fleet.trial import try_out
+from quickthorn.model import Model, load_models
+from quickthorn.text import printable
+
+log = logging.getLogger(__name__)
+
+Swap = Callable[[Sequence[Model] | None], None]
+
+
+class Update:
+    """An offer whose signature is good and that is meant for this gateway. Anything else raises InputError."""
+
+    def __init__(self, payload: bytes, trusted: Collection[PublicKey], gateways: Collection[str] | None = None) -> None:
+        self.payload = payload
+        self.key, body = verify(PURPOSE, payload, trusted)
+        self.offer = read_offer(body)
+        if gateways is not None and self.offer.gateway not in gateways:
+            raise InputError(f"it was signed for the gateway {self.offer.gateway}")
+
+
+def report(payload: bytes, state: State, detail: object = "") -> Report:
+    return Report(offer=offer_id(payload), state=state).saying(detail)
+
+
+class Installer:
+    """One thread at a time may use it."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.running: Installed | None = None
+        self.outcome = store.record.outcome
+
+    def restore(self, trusted: Collection[PublicKey], swap: Swap) -> None:
+        """Run the newest kept bundle that is still trusted and sound, or else the configured models."""
+        for entry in self.store.record.installed:
+            try:
+                if self.store.has_crashed(entry.sha256):
+                    raise InputError("the agent crashed while it ran this bundle")
+                self._activate(entry, Update(entry.signed_offer, trusted).offer, swap)
+            except (QuickthornError, OSError) as error:
+                log.error("Not running the deployed bundle %s: %s", entry.sha256[:12], printable(str(error)))
+                if self.outcome and self.outcome.offer == offer_id(entry.signed_offer):
+                    self.outcome = report(entry.signed_offer, "refused", f"rolled back: {error}")
+            else:
+                return
+        if self.running:
+            swap(None)
+            self.running = None
+            self._watch_for_crashes(None)
+
+    def install(self, update: Update, pieces: Iterator[bytes], swap: Swap) -> Report:
+        """A bundle that is unfit is refused for good. Any other error is raised, and the same offer may come again."""
+        store, offer = self.store, update.offer
+        before, entry = store.record, Installed(offer.sha256, update.payload)
+        counted = replace(before, serials=before.serials | {update.key: offer.serial})
+        fallback = tuple(kept for kept in (self.running, *before.installed) if kept and kept.sha256 != offer.sha256)[:1]
+        try:
+            with store.writing(store.bundle_path(offer.sha256)) as file:
+                copy_checked(pieces, offer, file)
+            store.forgive(offer.sha256)
+            # Saved first: a crash from here on must find both the bundle to blame and the one to return to.
+            store.save(replace(counted, installed=(entry, *fallback), outcome=report(update.payload, "installed")))
+            self._activate(entry, offer, swap)
+        except InputError as error:
+            store.save(replace(counted, outcome=report(update.payload, "refused", error)))
+        except BaseException:
+            if store.record is not before:
+                store.save(before)
+            raise
+        finally:
+            store.prune()
+        self.outcome = store.record.outcome
+        return self.outcome or report(update.payload, "installed")
+
+    def _activate(self, entry: Installed, offer: Offer, swap: Swap) -> None:
+        """The bundle is hashed into a sealed memory file, so what is tried and loaded is what was signed."""
+        with os.fdopen(os.memfd_create("quickthorn-update", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING), "wb") as sealed:
+            with self.store.bundle_path(offer.sha256).open("rb") as file:
+                copy_checked(pieces_of(file), offer, sealed)
+            sealed.flush()
+            fcntl.fcntl(sealed, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+            path = f"/proc/self/fd/{sealed.fileno()}"
+            try_out(path, sealed.fileno())
+            try:
+                self._watch_for_crashes(entry)
+                swap(load_models(path))
+                self.running = entry
+            finally:
+                if self.running is not entry:
+                    self._watch_for_crashes(self.running)
+
+    def _watch_for_crashes(self, entry: Installed | None) -> None:
+        with suppress(OSError):  # a read-only disk is no reason to give up a bundle that has passed its trial
+            self.store.blame_crashes_on(entry.sha256 if entry else None)
