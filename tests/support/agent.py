@@ -8,6 +8,7 @@ from contextlib import contextmanager, nullcontext
 import numpy as np
 
 from quickthorn.alert import Alert, Device
+from quickthorn.meter.records import ACK, RST
 from quickthorn.synthetic.flows import make_flows, merged
 from quickthorn.synthetic.hosts import internet, numbered
 from quickthorn.synthetic.protocols import tcp_attempts
@@ -85,5 +86,5 @@ def sweeps(first, count):
     for number in range(first, first + count):
         starts_s = SWEEPS_START_S + 60 * number + np.arange(200) / 100
         flows = make_flows(rng, starts_s, numbered("10.0.0.0/8", number + 2), internet(rng, 200), 23)
-        parts.append(tcp_attempts(flows))
+        parts.append(tcp_attempts(flows, reply=RST | ACK))
     return merged(parts)

@@ -81,6 +81,7 @@ class Connection:
         self.renew_secrets()
         self._subscriptions: list[tuple[str, Callable[[Message], None]]] = []
         self._subscribed = 0
+        self._unsubscribing: list[str] = []
         self._queue: deque[_Outgoing] = deque()
         self._in_flight: dict[int, tuple[_Outgoing, float]] = {}
         self._one_at_a_time = 0
@@ -125,6 +126,16 @@ class Connection:
         """Holds across reconnections, and reaches the broker before whatever is published after it."""
         with self._changed:
             self._subscriptions.append((topic_filter, callback))
+        self._bell.ring()
+
+    def unsubscribe(self, topic_filter: str) -> None:
+        """Ends every subscription to this very filter."""
+        with self._changed:
+            sent = sum(each == topic_filter for each, _ in self._subscriptions[: self._subscribed])
+            self._subscriptions = [entry for entry in self._subscriptions if entry[0] != topic_filter]
+            self._subscribed -= sent
+            if sent:
+                self._unsubscribing.append(topic_filter)
         self._bell.ring()
 
     def publish(
@@ -191,7 +202,8 @@ class Connection:
         return self._refusal or self._error(f"it ended the connection before the login; {hint}")
 
     def _new_client(self) -> Client:
-        self._refusal, self._subscribed = None, 0
+        with self._changed:
+            self._refusal, self._subscribed, self._unsubscribing = None, 0, []
         client = _BoundedClient(CallbackAPIVersion.VERSION2, self._client_id, reconnect_on_failure=False)
         client.max_inflight_messages_set(WINDOW)
         client.username_pw_set(*self._credentials)
@@ -230,6 +242,8 @@ class Connection:
         with self._changed:
             if not self.connected:
                 return
+            while self._unsubscribing:
+                client.unsubscribe(self._unsubscribing.pop())
             for topic_filter, _ in self._subscriptions[self._subscribed :]:
                 client.subscribe(topic_filter, qos=1)
             self._subscribed = len(self._subscriptions)

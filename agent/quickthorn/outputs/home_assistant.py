@@ -7,12 +7,12 @@ from typing import Any
 
 import msgspec
 
-from quickthorn.alert import Alert
+from quickthorn.alert import KINDS, Alert
 from quickthorn.outputs.connection import Message
 from quickthorn.service.agent import Agent
 from quickthorn.service.parts import Plugin
 
-EVENT_TYPES = ("flood", "amplification", "slow_dos", "scan", "brute_force", "anomaly", "test", "other")
+EVENT_TYPES = (*KINDS, "test", "other")
 EVENT_ATTRIBUTES = ("incident", "kind", "severity", "summary", "device", "src_ip", "dest_ip", "dest_port", "time")
 
 _MEASURED = {"state_class": "measurement"}

@@ -1,7 +1,6 @@
 """The gateway's name, and the folder that holds its state."""
 
 import fcntl
-import hashlib
 import logging
 import os
 import re
@@ -9,6 +8,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from quickthorn.config.schema import Config
+from quickthorn.digest import sha256
 from quickthorn.errors import InputError
 from quickthorn.service.options import Options
 
@@ -21,7 +21,7 @@ def gateway_name(config: Config) -> str:
         return config.gateway
     host = re.sub(r"[^\w-]", "-", os.uname().nodename.partition(".")[0])
     # Hashed, because machine-id(5) asks that the id itself be kept off the network.
-    return f"{host}-{hashlib.sha256(b'quickthorn' + _machine_id()).hexdigest()[:6]}"
+    return f"{host}-{sha256(b'quickthorn' + _machine_id()).hexdigest()[:6]}"
 
 
 def _machine_id() -> bytes:

@@ -33,7 +33,7 @@ def test_a_replay_prints_the_same_alerts_each_time_and_sums_up(cli, capture, tmp
     assert openings(parsed(done)) == [("scan", "10.0.0.2"), ("scan", "10.0.0.3"), ("scan", "10.0.0.4")]
     assert "with default@" in done.stderr
     summary = json.loads((tmp_path / "summary.json").read_text())
-    counts = {"packets": 600, "ip_packets": 600, "flows": 600, "incidents": 3, "dropped_packets": 0}
+    counts = {"packets": 1200, "ip_packets": 1200, "flows": 600, "incidents": 3, "dropped_packets": 0}
     assert counts.items() <= summary.items()
     assert min(summary[key] for key in ("cpu_seconds", "peak_rss_bytes", "packets_per_s", "inference_seconds")) > 0
 
@@ -42,7 +42,17 @@ def test_a_replay_without_a_broker_loads_nothing_that_it_does_not_need(cli, capt
     done = cli("run", "-r", capture, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "numpy" in loaded
-    assert not loaded & {"paho", "ssl", "sqlite3", "rich", "yaml", "psutil", "cryptography", "quickthorn_compile"}
+    assert not loaded & {
+        "paho",
+        "ssl",
+        "_hashlib",
+        "sqlite3",
+        "rich",
+        "yaml",
+        "psutil",
+        "cryptography",
+        "quickthorn_compile",
+    }
 
 
 def test_the_config_names_devices_and_silences_the_owners_scanner(cli, capture, tmp_path):
@@ -60,10 +70,10 @@ def test_a_duration_counts_packet_time(cli, capture):
 def test_a_terminal_gets_readable_lines(capture):
     ours, theirs = pty.openpty()
     subprocess.run([sys.executable, "-m", "quickthorn", "run", "-r", capture], stdout=theirs, check=True)
+    os.close(theirs)
     first = os.read(ours, 4096).decode().splitlines()[0]
     assert all(word in first for word in ("OPEN", "scan", "10.0.0.2 (attacker)"))
     os.close(ours)
-    os.close(theirs)
 
 
 def test_sigterm_ends_a_silent_pipe_and_closes_what_is_open(capture, tmp_path):
@@ -81,7 +91,7 @@ def test_a_subscriber_gets_what_is_printed_and_the_status_is_left_alone(cli, cap
         done = cli("run", "-r", capture, "--mqtt", broker.url)
         (telemetry,) = wait_for(lambda: subscriber.json("/telemetry"))
         assert subscriber.json() == parsed(done)
-        assert (telemetry["replay"], telemetry["packets"]) == (True, 600)
+        assert (telemetry["replay"], telemetry["packets"]) == (True, 1200)
         assert {message.topic for message in subscriber.messages} == {
             f"quickthorn/{telemetry['gateway']}/{leaf}" for leaf in ("alerts", "telemetry")
         }
