@@ -7,7 +7,7 @@ import cython
 import numpy as np
 
 _ARRAY = cython.declare(object, np.ndarray)
-_EMPTY = cython.declare(object, np.empty)
+_EMPTY: Any = np.empty
 _FLOAT32 = cython.declare(object, np.dtype(np.float32))
 _CONTIGUOUS_AND_ALIGNED = cython.declare(cython.int, 0x101)
 _ROWS_WORTH_RELEASING_THE_GIL = cython.declare(cython.Py_ssize_t, 16)

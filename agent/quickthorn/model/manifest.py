@@ -14,6 +14,7 @@ FORMAT_VERSION = 1
 MAX_MODELS = 64
 MAX_FEATURES = 16_384
 MAX_CLASSES = 1024
+MAX_TRAINING_NESTING = 32
 BENIGN = "benign"
 
 Target = Literal["x86_64", "aarch64", "armv7"]
@@ -43,6 +44,8 @@ class ModelSpec(Struct, frozen=True, kw_only=True):
             raise ValueError("each class needs a name of its own")
         if not math.isfinite(self.threshold):
             raise ValueError("the threshold must be a finite number")
+        if _nesting(self.training) > MAX_TRAINING_NESTING:
+            raise ValueError(f"the training summary is nested more than {MAX_TRAINING_NESTING} deep")
         if self.preprocessing and len(self.preprocessing.steps) != len(self.features):
             raise ValueError("preprocessing needs one step for each feature")
 
@@ -50,6 +53,14 @@ class ModelSpec(Struct, frozen=True, kw_only=True):
     def columns(self) -> int:
         """How many values of a row reach the library, after preprocessing."""
         return self.preprocessing.columns if self.preprocessing else len(self.features)
+
+
+def _nesting(value: object) -> int:
+    depth, level = 0, [value]
+    while containers := [item for item in level if isinstance(item, dict | list)]:
+        depth += 1
+        level = [inner for item in containers for inner in (item.values() if isinstance(item, dict) else item)]
+    return depth
 
 
 class Member(Struct, frozen=True):

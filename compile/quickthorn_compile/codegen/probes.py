@@ -47,6 +47,10 @@ def _step(values: Rows, direction: NDArray[np.integer] | int) -> Rows:
         return np.nextafter(values, goal).clip(-FLOAT32_MAX, FLOAT32_MAX)
 
 
+def _most_rows(forest: Forest) -> int:
+    return MAX_EDGE_VALUES // (forest.columns + forest.outputs)
+
+
 def _thresholds(forest: Forest) -> dict[int, Rows]:
     """The distinct thresholds of each feature that has any."""
     feature = np.concatenate([tree.feature[tree.left >= 0] for tree in forest.trees])
@@ -57,7 +61,7 @@ def _thresholds(forest: Forest) -> dict[int, Rows]:
 def _sweep(forest: Forest) -> Rows:
     """Each feature goes through every threshold that it has, and one ulp either side."""
     thresholds = _thresholds(forest)
-    count = min(max(map(len, thresholds.values()), default=0), MAX_EDGE_VALUES // forest.columns)
+    count = min(max(map(len, thresholds.values()), default=0), _most_rows(forest))
     rows = np.zeros((count, forest.columns), np.float32)
     for column, values in thresholds.items():
         rows[:, column] = np.resize(values, count)
@@ -85,7 +89,7 @@ def _largest_categories(forest: Forest) -> dict[int, int]:
 
 def _edges(forest: Forest, plain: Rows, random: np.random.RandomState) -> list[Rows]:
     """For each split, rows that reach it and hold its threshold, one ulp below, one ulp above and NaN."""
-    most_rows = min(MAX_EDGE_VALUES / forest.columns, MAX_EDGE_WALKS / len(forest.trees))
+    most_rows = min(_most_rows(forest), MAX_EDGE_WALKS // len(forest.trees))
     share = most_rows / (4 * sum(tree.leaves for tree in forest.trees))
     edges = []
     for tree in forest.trees:

@@ -1,5 +1,6 @@
 """Builds one shared library for one CPU with Zig's C compiler. No C library is linked, so any can load it."""
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -20,9 +21,8 @@ SECTION_ALIGNMENT = 64
 
 TARGET_FLAGS = {
     "x86_64": ("-target", "x86_64-linux-gnu", "-mcpu=x86_64"),
-    # 64 KiB segments load on kernels with any page size; a Pi 5 has 16 KiB pages.
-    "aarch64": ("-target", "aarch64-linux-gnu", "-mcpu=generic", "-Wl,-z,max-page-size=65536"),
-    "armv7": ("-target", "arm-linux-gnueabihf", "-mcpu=generic+v7a+vfp3d16-neon-d32", "-Wl,-z,max-page-size=65536"),
+    "aarch64": ("-target", "aarch64-linux-gnu", "-mcpu=generic"),
+    "armv7": ("-target", "arm-linux-gnueabihf", "-mcpu=generic+v7a+vfp3d16-neon-d32"),
 }
 FLAGS = (
     "-std=gnu23",
@@ -37,10 +37,12 @@ FLAGS = (
     "-fbracket-depth=4096",
     "-fvisibility=hidden",
     "-fPIC",
-    "-shared",
     "-nostdlib",
-    "-s",
+    "-g0",
 )
+LINK_FLAGS = ("-shared", "-s")
+PAGE_FLAGS = dict.fromkeys(("aarch64", "armv7"), ("-Wl,-z,max-page-size=65536",))
+"""Segments of 64 KiB load on a kernel with any page size. A Pi 5 has 16 KiB pages."""
 
 
 @dataclass(frozen=True)
@@ -67,17 +69,23 @@ def _padded(data: bytes) -> bytes:
 
 
 def build_library(program: Program, target: str) -> bytes:
-    """The same program gives the same bytes. Zig caches the fixed kernels, so later builds only link."""
+    """The same program gives the same bytes. Zig's cache keeps the fixed kernels, and nothing of the model."""
     with tempfile.TemporaryDirectory(prefix="quickthorn-") as name:
         folder = Path(name)
         (folder / "tables.bin").write_bytes(pack_tables(program.tables))
         shutil.copy(KERNELS / "tables.c", folder)
         for file, text in program.generated.items():
             (folder / file).write_text(text)
-        sources = [*(KERNELS / kernel for kernel in program.kernels), *sorted(folder.glob("*.c"))]
-        command = [ZIG, "cc", *TARGET_FLAGS[target], *FLAGS, *sources, "-o", "model.so"]
-        done = subprocess.run(list(map(str, command)), cwd=folder, capture_output=True, text=True, check=False)
-        if done.returncode:
-            cause = next((line for line in done.stderr.splitlines() if "error" in line), f"status {done.returncode}")
-            raise QuickthornError(f"the C compiler failed for {target}: {cause}")
+        own = sorted(path.name for path in folder.glob("*.c"))
+        _run_compiler(target, ["-c", "-o", "model.o", *own], folder, ZIG_LOCAL_CACHE_DIR=str(folder / "cache"))
+        kernels = [str(KERNELS / kernel) for kernel in program.kernels]
+        _run_compiler(target, [*LINK_FLAGS, *PAGE_FLAGS.get(target, ()), "-o", "model.so", *kernels, "model.o"], folder)
         return (folder / "model.so").read_bytes()
+
+
+def _run_compiler(target: str, arguments: list[str], folder: Path, **environment: str) -> None:
+    command = [str(ZIG), "cc", *TARGET_FLAGS[target], *FLAGS, *arguments]
+    done = subprocess.run(command, cwd=folder, env=os.environ | environment, capture_output=True, text=True)
+    if done.returncode:
+        cause = next((line for line in done.stderr.splitlines() if "error" in line), f"status {done.returncode}")
+        raise QuickthornError(f"the C compiler failed for {target}: {cause}")

@@ -1,4 +1,5 @@
 import io
+import json
 import os
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from tests.support.models import altered, host_bundle, small_tree
 
 TREE, ROWS = small_tree()
 EXPECTED = TREE.predict_proba(ROWS)[:, 1].astype(np.float32)
+NESTED = {"a": json.loads("[" * 100 + "]" * 100)}
 LIBRARY = f"models/0/{host_target()}.so"
 
 
@@ -117,6 +119,7 @@ def test_a_wrong_library_fails_its_self_test(bundle, other_bundle, tmp_path):
         (lambda manifest, _: manifest["models"][0]["self_test"].update(rows="", scores=""), "self-test does not fit"),
         (lambda manifest, _: manifest["models"][0].update(outputs=0), "do not fit"),
         (lambda manifest, _: manifest.update(padding=" " * (17 << 20)), "larger than"),
+        (lambda manifest, _: manifest["models"][0]["spec"].update(training=NESTED), "nested more than"),
         (lambda _, files: files.update({LIBRARY: b"text"}), "does not load here"),
         (lambda _, files: files.update({f"extra/{index:0200}": b"" for index in range(5000)}), "too many files"),
     ],

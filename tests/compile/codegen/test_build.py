@@ -171,3 +171,21 @@ def test_the_bundle_never_overwrites_the_model(tmp_path):
     LGBMClassifier(n_estimators=1, verbose=-1).fit(*training_rows()).booster_.save_model(tmp_path / "model.txt")
     with pytest.raises(InputError, match="would overwrite"):
         compile_model(tmp_path / "model.txt", tmp_path / "model.txt")
+
+
+def test_the_compilers_cache_keeps_nothing_of_a_model_and_does_not_change_the_bundle(tmp_path, monkeypatch):
+    warm = host_bundle(DenseModel.linear([1.0], 0), tmp_path / "warm.qtm")
+    monkeypatch.setenv("ZIG_GLOBAL_CACHE_DIR", str(tmp_path / "cache"))
+    assert host_bundle(DenseModel.linear([1.0], 0), tmp_path / "cold.qtm").read_bytes() == warm.read_bytes()
+    kept = set((tmp_path / "cache").rglob("*.o"))
+    host_bundle(DenseModel.linear([2.0], 0), tmp_path / "other.qtm")
+    assert set((tmp_path / "cache").rglob("*.o")) == kept != set()
+
+
+@pytest.mark.parametrize("backend", ["vector", "tl2cgen"])
+def test_a_tree_that_is_one_long_chain(backend, tmp_path):
+    rows = np.arange(700, dtype=np.float32)[:, None]
+    tree = DecisionTreeClassifier().fit(rows, rows[:, 0] % 2)
+    assert tree.get_depth() > 600
+    model = load_model(host_bundle(tree, tmp_path / "model.qtm", backend=backend))
+    np.testing.assert_array_equal(model.predict(rows), rows[:, 0] % 2)
