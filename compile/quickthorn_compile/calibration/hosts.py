@@ -75,7 +75,7 @@ def calibrate_hosts(
 
 def _check(periods: Sequence[Period], model: Model) -> None:
     if not periods:
-        raise InputError("there is no traffic to calibrate from: capture or record some hours of a normal day")
+        raise InputError("there is too little traffic to calibrate from: capture or record some hours of a normal day")
     for period in periods:
         for name in (*model.features, *normal.FEATURES):
             if period.features.get(name) != FEATURES["host"][name]:

@@ -61,7 +61,7 @@ def _cautions(job: Job, report: Report) -> Iterable[Block]:
 def _curve(job: Job, report: Report) -> Block:
     threshold = job.models[0].spec.threshold
     model = {
-        f"{replay.shifted_threshold(threshold, shift):.4g}": report.rivals[replay.shift_name(shift)]
+        f"{replay.shifted_threshold(threshold, shift):.5g}": report.rivals[replay.shift_name(shift)]
         if shift
         else report
         for shift in sorted((0, *replay.CURVE_SHIFTS))

@@ -37,4 +37,4 @@ def curve_chart(own: Figures, lines: Mapping[str, Mapping[str, Figures]]) -> Cha
     axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="lower right")
-    return Chart(figure, "Each point is one whole replay, at the threshold or the packet rate beside it.")
+    return Chart(figure, "Each point counts whole incidents, at the threshold or the packet rate beside it.")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from quickthorn.batch import Batch
 from quickthorn.engine import Engine
 from quickthorn.meter.records import Packets
 from quickthorn.model import Model
@@ -75,18 +76,24 @@ def _evaluate(
     limits: Sequence[float],
     shifts: Sequence[float],
 ) -> Outcome:
-    engines = {"": Engine(models, site)}
-    engines |= {shift_name(shift): Engine([_shifted(model, shift) for model in models], site) for shift in shifts}
-    said: dict[str, list[Notice]] = {name: [] for name in engines}
+    engine = Engine(models, site)
+    # The other thresholds score the first engine's rows, so that the packets are metered once.
+    others = {shift_name(shift): Engine([_shifted(model, shift) for model in models], site) for shift in shifts}
+    said: dict[str, list[Notice]] = {name: [] for name in ("", *others)}
+
+    def share(batch: Batch) -> None:
+        for name, other in others.items():
+            said[name] += notices(other.score(batch))
+
+    engine.observers.append(share)
     activity, rule = Activity(), RateRule(limits) if limits else None
     for packets in packet_blocks(file):
         activity.add(packets["time_ns"] / 1e9)
         if rule:
             rule.feed(packets)
-        for name, engine in engines.items():
-            said[name] += notices(engine.feed(packets))
-    for name, engine in engines.items():
-        said[name] += notices(engine.finish())
+        said[""] += notices(engine.feed(packets))
+    for name, each in ({"": engine} | others).items():
+        said[name] += notices(each.finish())
     if rule:
         rule.finish()
         said |= {rule_name(limit): rule.notices(limit) for limit in limits}

@@ -91,6 +91,10 @@ def test_a_sensor_that_uploads_far_more_than_ever_is_an_anomaly(site):
     assert incidents(site, normal_hour(2), upload(300_000)) == []
 
 
+def test_a_lone_connection_can_be_an_anomaly(site):
+    assert incidents(site, upload(100_000_000)) == [("anomaly", SENSOR)]
+
+
 def test_an_attack_in_the_normal_traffic_is_reported_and_not_learned(base, caplog):
     with caplog.at_level(logging.WARNING):
         site = calibrated(base, normal_hour(1), syn_scan("192.168.1.66", 3000), upload(100_000_000))
@@ -151,5 +155,5 @@ def test_record_calibrate_and_run_with_the_default_model(cli, tmp_path):
 def test_a_capture_with_no_packets_is_refused(cli, base, tmp_path):
     write_capture(tmp_path / "empty.pcap", [])
     done = cli("calibrate", "empty.pcap", "--model", base, "-o", "site.qtm", cwd=tmp_path, status=2)
-    assert "no traffic" in done.stderr
+    assert "too little traffic" in done.stderr
     assert not (tmp_path / "site.qtm").exists()
