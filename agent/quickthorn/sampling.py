@@ -1,5 +1,6 @@
 """Boils host windows down to what calibration needs: some ordinary rows, the extreme ones, and what a model flagged."""
 
+import random
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -71,7 +72,7 @@ class Sampler:
         self._detector = next(each for each in detectors_of(models) if each.model.spec.input == "host")
         self._on_period = on_period
         self._features = tuple(FEATURES["host"])
-        self._rng = np.random.default_rng(0)
+        self._rng = random.Random(0)  # importing NumPy's would take 4 MB
         self._covered_s = 0.0
         self._start_period()
 
@@ -120,14 +121,14 @@ class Sampler:
         self._seen = 0
         self._start_s = self._end_s = 0.0
         self._ordinary = self._extreme = np.empty((0, len(self._features)), "<f4")
-        self._lots = np.empty(0)
+        self._lots = np.empty(0, "u4")
         self._suspects: dict[tuple[str | None, str | None], Suspect] = {}
 
     def _add(self, rows: Rows, last_s: float) -> None:
         """Each row draws a lot, and those with the lowest lots so far are the sample."""
         self._seen += len(rows)
         self._end_s = max(self._end_s, last_s)
-        lots = np.concatenate([self._lots, self._rng.random(len(rows))])
+        lots = np.concatenate([self._lots, np.frombuffer(self._rng.randbytes(4 * len(rows)), "u4")])
         kept = np.argsort(lots)[:ORDINARY_ROWS]
         self._lots, self._ordinary = lots[kept], np.concatenate([self._ordinary, rows])[kept]
         candidates = np.concatenate([self._extreme, rows])

@@ -21,9 +21,12 @@ def kind_of(paths: Sequence[Path]) -> Kind:
 def _holds_captures(path: Path) -> bool:
     if is_labels_file(path) or path.is_dir():
         return not path.is_dir()
+    from quickthorn.recording import is_recording
     from quickthorn.sources.capture_formats import PCAP_MAGICS, PCAPNG_MAGIC
     from quickthorn_compile.data.files import first_bytes
 
+    if is_recording(path):
+        raise InputError(f"{path} is a recording, which only `quickthorn calibrate` reads: give a capture")
     return first_bytes(path, 4) in (*PCAP_MAGICS, PCAPNG_MAGIC)
 
 
