@@ -47,3 +47,7 @@ class Alert(Struct, frozen=True, kw_only=True):
     evidence: Evidence
     source_verified: bool = False
     """Whether `src_ip` completed a TCP handshake with the target, which a forged address cannot do."""
+    sender_mac: str | None = None
+    """The MAC that most frames from `src_ip` came from: that host's, a router's or a forger's."""
+    answers: bool = False
+    """Whether the traffic is answers, which forged requests can draw from an innocent host."""

@@ -23,6 +23,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     src_mac: str | None = None
     dest_mac: str | None = None
     """Each MAC is the host's own, or None: never that of a router on the way."""
+    sender_mac: str | None = None
+    """The MAC that most frames from `src_ip` came from, whoever's it is."""
     forger_ip: str | None = None
     """Where the sources are many but all come from `src_mac`: the address that this MAC really has."""
     weight: float = 1.0

@@ -112,7 +112,7 @@ def _overview(flags: list[Flag]) -> Flag:
         if len({getattr(flag.finding, name) for flag in major} - {None}) > 1:
             many |= {name: None, "src_port": None}
     if "src_ip" in many:
-        many |= {"src_mac": None, "source_verified": False}
+        many |= {"src_mac": None, "sender_mac": None, "source_verified": False}
     if "dest_ip" in many:
         many |= {"dest_mac": None}
     return best._replace(finding=replace(best.finding, **many)) if many else best

@@ -172,6 +172,8 @@ class Tracker:
             summary=finding.summary,
             evidence=evidence,
             source_verified=finding.source_verified,
+            sender_mac=finding.sender_mac,
+            answers=finding.replies,
         )
 
     def _device(self, finding: Finding) -> Device | None:

@@ -46,6 +46,7 @@ def describe_window(window: Any, kind: str, stations: Stations) -> Finding:
     port = service.lo & 0xFFFF if service and has_port else None
     src_ip, dest_ip = (address_text(vote.hi, vote.lo) if vote else None for vote in (src, dst))
     forger_ip = stations.claimed_address(sender.lo) if sender and not src else None
+    carried = src._replace(detail=sender.lo) if src and sender else None  # by most frames, not by the latest
     traffic = Traffic(
         source=src_ip or (f"{counts['peers']:,} hosts" if dest_ip and counts["peers"] > 1 else "several hosts"),
         target=dest_ip or (f"{counts['peers']:,} hosts" if src_ip and counts["peers"] > 1 else "several hosts"),
@@ -64,12 +65,13 @@ def describe_window(window: Any, kind: str, stations: Stations) -> Finding:
         src_port=service.detail >> 16 if service and src and dst and has_port and not reflected else None,
         dest_port=None if reflected else port,
         proto=protocol_name(proto.lo) if proto else None,
-        src_mac=mac_text(sender.lo) if sender and forger_ip else _own_mac(src, stations),
+        src_mac=mac_text(sender.lo) if sender and forger_ip else _own_mac(carried, stations),
+        sender_mac=mac_text(carried.detail) if carried and carried.detail else None,
         dest_mac=_own_mac(dst, stations),
         forger_ip=forger_ip,
         weight=attempts + recent["requests"] + traffic.held,
         replies=reflected or recent["replies"] > recent["flows"] / 2 or recent["icmp_errors"] > attempts / 2,
-        source_verified=bool(window["levels"]["one_source"]) and _mostly_handshakes(window),
+        source_verified=bool(carried and window["levels"]["one_source"]) and _mostly_handshakes(window),
         summary=_SENTENCES.get(kind, _other)(traffic),
         evidence=_evidence(kind, traffic, span_s),
     )
