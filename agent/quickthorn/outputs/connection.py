@@ -223,13 +223,13 @@ class Connection:
         poller = select.poll()
         poller.register(self._bell, select.POLLIN)
         while not self._closing.is_set():
-            self._bell.clear()
             self._send_queued(client)
             if client.socket() is None:
                 return
             if not (self.address.tls and sock.pending()):  # type: ignore[attr-defined]
                 poller.register(sock, select.POLLIN | (select.POLLOUT if client.want_write() else 0))
                 poller.poll(1000 * KEEPALIVE_S / 6)
+                self._bell.clear()
             if any(
                 step() != MQTTErrorCode.MQTT_ERR_SUCCESS
                 for step in (client.loop_read, client.loop_write, client.loop_misc)

@@ -19,14 +19,14 @@ from quickthorn.cost.meter import CostMeter
 from quickthorn.engine import Engine
 from quickthorn.errors import InputError
 from quickthorn.meter.records import Packets
-from quickthorn.model import Model, load_models
+from quickthorn.model import BENIGN, Model, load_models
 from quickthorn.outputs.stdout import Printer
 from quickthorn.service.identity import claim_state_dir, gateway_name
 from quickthorn.service.options import Options
 from quickthorn.service.parts import Source, Telemetry
 from quickthorn.service.plugins import Plugins
 from quickthorn.service.registry import SOURCES, load
-from quickthorn.service.survey import Survey
+from quickthorn.service.survey import Survey, check_ignored_kinds
 from quickthorn.service.threads import Bell, guarded
 from quickthorn.site import Site
 from quickthorn.text import printable
@@ -69,6 +69,7 @@ class Agent:
         self.plugins = Plugins(self)
         cleanup.callback(self.plugins.close)
         self.plugins.open()
+        self._check_ignore_list()
         log.info("%s %s with %s", "Watching" if self.live else "Reading", self._source_names(), self._model_names())
         if self.publisher:
             self.publisher.connection.on_connect.append(partial(self.call_soon, self._on_connect))
@@ -143,6 +144,7 @@ class Agent:
         self._apply(self.models if self._swapped else models, self._survey_site(config))
         self.config, self._configured_models = config, models
         self.plugins.reload()
+        self._check_ignore_list()
         log.info("Reloaded; the models are %s", self._model_names())
 
     def refresh_site(self) -> None:
@@ -236,6 +238,9 @@ class Agent:
             if not any(model.spec.input in source.supplies for model in models):
                 inputs = " or ".join(source.supplies)
                 raise InputError(f"no model reads {source.name}: give --model a bundle whose input is {inputs}")
+
+    def _check_ignore_list(self) -> None:
+        check_ignored_kinds(self.site, [name for model in self.models for name in model.spec.classes if name != BENIGN])
 
     def _source_names(self) -> str:
         return printable(", ".join(source.name for source in self.sources))

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from quickthorn.batch import Batch
+from quickthorn.meter.records import Packets
 from quickthorn.service.agent import Agent
 from quickthorn.service.clock import WallClock
 from quickthorn.service.parts import Source
@@ -51,6 +53,8 @@ class LiveLoop:
         self._systemd.send("STOPPING=1")
         time.sleep(min(self._lag_s, 0.25))  # for the packets still in a ring
         self._read(agent.sources)
+        for source in agent.sources:
+            self._decide(source.finish())
 
     def _stop(self, number: int, _: object) -> None:
         signal.signal(number, signal.SIG_DFL)  # a second one ends it at once
@@ -67,11 +71,14 @@ class LiveLoop:
 
     def _read(self, sources: Iterable[Source]) -> None:
         for source in sources:
-            for item in source.read():
-                self._follow_clock()
-                if isinstance(item, np.ndarray):
-                    self._clock.restamp(item)
-                self._agent.emit(self._agent.decide(item))
+            self._decide(source.read())
+
+    def _decide(self, items: Iterable[Packets | Batch]) -> None:
+        for item in items:
+            self._follow_clock()
+            if isinstance(item, np.ndarray):
+                self._clock.restamp(item)
+            self._agent.emit(self._agent.decide(item))
 
     def _tick(self) -> None:
         agent = self._agent

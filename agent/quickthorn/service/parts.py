@@ -29,6 +29,10 @@ class Source:
         """
         raise NotImplementedError
 
+    def finish(self) -> Iterator[Packets | Batch]:
+        """Live: what it has held back, after the last `read`."""
+        return iter(())
+
     def fileno(self) -> int | None:
         """What to wait on, asked anew before each wait."""
         return None

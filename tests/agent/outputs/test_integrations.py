@@ -36,10 +36,10 @@ def seen(tmp_path_factory):
             settings = "gateway: küche.pi\ninterfaces: eth0\nhome_assistant: true\nprometheus: true\neve_log: eve.json"
             (folder / "config.yaml").write_text(settings, encoding="utf-8")
             with running_agent(folder, "-c", folder / "config.yaml", "--mqtt", broker.url, namespace=gateway) as agent:
-                wait_for(lambda: subscriber.payloads("/config"), explain=agent.log)
+                agent.wait_for(lambda: subscriber.payloads("/config"))
                 subscriber.publish("homeassistant/status", b"online")
                 device.sweep("192.168.77.1")
-                wait_for(lambda: b"ON" in subscriber.payloads("/attack"), explain=agent.log)
+                agent.wait_for(lambda: b"ON" in subscriber.payloads("/attack"))
                 with gateway.entered():
                     scrape = HTTPConnection("127.0.0.1", 9464, timeout=30)
                     scrape.request("GET", "/metrics")

@@ -31,10 +31,10 @@ def test_none_is_lost_across_an_outage_a_restart_and_repeated_kills(cli, tmp_pat
         for number, upset in enumerate(before_kill):
             with running_agent(tmp_path, "-r", "-", "--mqtt", broker.url, stdin=subprocess.PIPE, bufsize=0) as agent:
                 feed(agent, capture, sweeps(200 * number, 200))
-                wait_for(lambda: len(agent.alerts()) >= 60, explain=agent.log)
+                agent.wait_for(lambda: len(agent.alerts()) >= 60)
                 if upset:
                     upset()
-                wait_for(lambda: len(agent.alerts()) >= 200, explain=agent.log)
+                agent.wait_for(lambda: len(agent.alerts()) >= 200)
             printed += agent.alerts()
         write_capture(capture, sweeps(0, 1)[:1])
         cli("run", "-r", capture, "--mqtt", broker.url, "--state-dir", tmp_path / "state")
@@ -59,6 +59,6 @@ def test_memory_stays_flat_through_an_outage(tmp_path):
         sizes = []
         for data, alerts in ((first.read_bytes(), 1900), (rest.read_bytes()[24:], 5900)):  # one file header
             agent.process.stdin.write(data)
-            wait_for(lambda alerts=alerts: len(agent.alerts()) >= alerts, explain=agent.log)
+            agent.wait_for(lambda alerts=alerts: len(agent.alerts()) >= alerts)
             sizes.append(psutil.Process(agent.process.pid).memory_info().rss)
     assert sizes[1] - sizes[0] < 1_000_000  # the 4,000 alerts between take 2.5 MB

@@ -26,7 +26,8 @@ def openings(alerts):
 
 
 def configured(folder, **settings):
-    (folder / "config.yaml").write_text(json.dumps(settings))
+    (folder / "draft").write_text(json.dumps(settings))
+    (folder / "draft").replace(folder / "config.yaml")  # a reload may be reading it
     return "-c", folder / "config.yaml"
 
 
@@ -36,9 +37,9 @@ def test_a_port_sweep_reaches_a_subscriber_as_one_incident(network, tmp_path):
     with Broker(tmp_path, namespace=gateway) as broker:
         subscriber = broker.subscribe()
         with running_agent(tmp_path, "-i", "eth0", "--mqtt", broker.url, namespace=gateway) as agent:
-            wait_for(lambda: subscriber.payloads("/status"), explain=agent.log)
+            agent.wait_for(lambda: subscriber.payloads("/status"))
             device.sweep("192.168.77.1")
-            wait_for(lambda: any(report["open"] for report in subscriber.json("/telemetry")), explain=agent.log)
+            agent.wait_for(lambda: any(report["open"] for report in subscriber.json("/telemetry")))
             agent.stop()
         wait_for(lambda: subscriber.payloads("/status") == [b"online", b"offline"])
     alerts, last_report = subscriber.json(), subscriber.json("/telemetry")[-1]
@@ -92,8 +93,7 @@ def test_capture_resumes_after_the_link_goes_down_loses_its_carrier_or_is_made_a
     ]
     with running_agent(tmp_path, "-i", "eth0", namespace=gateway) as agent:
         agent.wait_for_log("Watching")
-        for upset, mend in upsets:
-            outages = agent.log().count("is back") + 1
+        for outages, (upset, mend) in enumerate(upsets, 1):
             upset()
             agent.wait_for_log("eth0 is down: blind", outages)
             mend()
@@ -113,6 +113,7 @@ def test_sighup_reloads_with_no_gap_and_a_bad_config_changes_nothing(network, tm
         for first_port in range(1, 600, 100):
             device.sweep("192.168.77.1", range(first_port, first_port + 100))
             agent.process.send_signal(signal.SIGHUP)
+        agent.wait_for_log("Reloaded", 3)
         configured(tmp_path, models=["absent.qtm"])
         agent.process.send_signal(signal.SIGHUP)
         agent.wait_for_log("Not reloaded")

@@ -33,7 +33,7 @@ def test_a_replay_prints_the_same_alerts_each_time_and_sums_up(cli, capture, tmp
     assert openings(parsed(done)) == [("scan", "10.0.0.2"), ("scan", "10.0.0.3"), ("scan", "10.0.0.4")]
     assert "with default@" in done.stderr
     summary = json.loads((tmp_path / "summary.json").read_text())
-    counts = {"packets": 1200, "ip_packets": 1200, "flows": 600, "incidents": 3, "dropped_packets": 0}
+    counts = {"packets": 1800, "ip_packets": 1800, "flows": 900, "incidents": 3, "dropped_packets": 0}
     assert counts.items() <= summary.items()
     assert min(summary[key] for key in ("cpu_seconds", "peak_rss_bytes", "packets_per_s", "inference_seconds")) > 0
 
@@ -58,13 +58,16 @@ def test_a_replay_without_a_broker_loads_nothing_that_it_does_not_need(cli, capt
 def test_the_config_names_devices_and_silences_the_owners_scanner(cli, capture, tmp_path):
     (tmp_path / "leases").write_text("0 02:00:00:00:00:01 10.0.0.4 doorbell *\n")
     config = tmp_path / "config.yaml"
-    config.write_text("gateway: pi\ndevices: {10.0.0.2: camera}\ndhcp_leases: leases\nignore: [{address: 10.0.0.3}]")
-    alerts = parsed(cli("run", "-c", config, "-r", capture))
+    ignore = "ignore: [{address: 10.0.0.3, kind: Scan}, {kind: scam}]"
+    config.write_text("gateway: pi\ndevices: {10.0.0.2: camera}\ndhcp_leases: leases\n" + ignore)
+    done = cli("run", "-c", config, "-r", capture)
+    alerts = parsed(done)
+    assert "the kind 'scam'" in done.stderr
     assert {(alert["gateway"], alert["device"]["name"]) for alert in alerts} == {("pi", "camera"), ("pi", "doorbell")}
 
 
 def test_a_duration_counts_packet_time(cli, capture):
-    assert len(openings(parsed(cli("run", "-r", capture, "--duration", "1.5m")))) == 2
+    assert len(openings(parsed(cli("run", "-r", capture, "--duration", "3m")))) == 2
 
 
 def test_a_terminal_gets_readable_lines(capture):
@@ -91,7 +94,7 @@ def test_a_subscriber_gets_what_is_printed_and_the_status_is_left_alone(cli, cap
         done = cli("run", "-r", capture, "--mqtt", broker.url)
         (telemetry,) = wait_for(lambda: subscriber.json("/telemetry"))
         assert subscriber.json() == parsed(done)
-        assert (telemetry["replay"], telemetry["packets"]) == (True, 1200)
+        assert (telemetry["replay"], telemetry["packets"]) == (True, 1800)
         assert {message.topic for message in subscriber.messages} == {
             f"quickthorn/{telemetry['gateway']}/{leaf}" for leaf in ("alerts", "telemetry")
         }
