@@ -35,22 +35,24 @@ from cython.cimports.quickthorn.meter.records import (
     PacketPtr,
     is_ipv4,
 )
-from cython.cimports.quickthorn.meter.services import is_server_port
+from cython.cimports.quickthorn.meter.services import WEB_PORT, is_server_port, port_class
 
 DATAGRAM_BYTES = cython.declare(cython.uint, 1472)  # a longer payload is taken for several, joined by offloading
 PUSH_BYTES = cython.declare(cython.uint, 200)
 STALLED_WINDOW = cython.declare(cython.uint, 32)
 PLAUSIBLE_STEP = cython.declare(cython.uint, 1 << 20)  # in sequence space, between two packets that we see
+EVERY_STATION = cython.declare(cython.ulonglong, (1 << 48) - 1)  # the broadcast MAC, and 255.255.255.255 when mapped
 PAYLOAD_LIMIT = cython.declare(cython.uint, 1 << 30)
 
 
 def begin(flow: FlowPtr, packet: PacketPtr, counts: CountsPtr) -> cython.int:
     """Judge a new flow by its first packet. `follow` is then called with the same packet."""
     counts.flows += 1
+    if _to_group(packet):  # no answer is due, so its absence says nothing
+        flow.traits |= GROUP | PROVEN
+        return 0
     counts.unproven += 1
-    if _to_group(packet):
-        flow.traits |= GROUP
-    elif _looks_like_reply(packet):
+    if _looks_like_reply(packet):
         flow.traits |= REPLY
         counts.replies += 1
     if packet.proto == TCP:
@@ -65,6 +67,9 @@ def begin(flow: FlowPtr, packet: PacketPtr, counts: CountsPtr) -> cython.int:
 
 def follow(flow: FlowPtr, packet: PacketPtr, forward: cython.bint, counts: CountsPtr) -> cython.int:
     """Add a packet to its flow. Returns the queue that the flow now belongs in."""
+    if flow.traits & GROUP:
+        _add_totals(flow, packet, forward, counts)
+        return OPEN_OTHER if flow.sent_packets > 2 else FRESH
     if flow.proto != TCP:
         _follow_datagram(flow, packet, forward, counts)
     elif not packet.marks & LATER_FRAGMENT:
@@ -178,6 +183,8 @@ def _follow_datagram(flow: FlowPtr, packet: PacketPtr, forward: cython.bint, cou
             counts.refused += 1
         else:
             _prove(flow, counts)
+    elif flow.traits & (REPLY | PROVEN) == REPLY and flow.sent_packets > 2 and port_class(flow.src_port) == WEB_PORT:
+        _prove(flow, counts)  # a QUIC download, of which only this direction is seen
     if forward:
         counts.fragments += packet.count if packet.marks else 0
         if flow.proto == UDP:
@@ -197,7 +204,7 @@ def _follow_datagram(flow: FlowPtr, packet: PacketPtr, forward: cython.bint, cou
 @cython.cfunc
 @cython.inline
 def _count_loose(flow: FlowPtr, packet: PacketPtr, counts: CountsPtr) -> cython.int:
-    packets: cython.uint = _wire_packets(packet)
+    packets: cython.uint = packet.count if flow.proto == TCP else _wire_packets(packet)
     size: cython.ushort = packet.payload_bytes // max(packet.count, 1)
     counts.loose_packets += packets
     counts.loose_bytes += packet.payload_bytes
@@ -254,8 +261,10 @@ def _is_icmp_error(packet: PacketPtr) -> cython.bint:
 def _to_group(packet: PacketPtr) -> cython.bint:
     group: cython.bint = packet.dst_hi >> 56 == 0xFF
     if is_ipv4(packet.dst_hi, packet.dst_lo):
-        group = packet.dst_lo >> 28 & 15 == 14 or packet.dst_lo & 0xFFFFFFFF == 0xFFFFFFFF
-    return group or (packet.dst_mac == 0xFFFFFFFFFFFF and packet.proto != ARP)
+        group = packet.dst_lo >> 28 & 15 == 14 or packet.dst_lo == EVERY_STATION
+        # A subnet's broadcast. The MAC alone will not do: some tools send everything to it.
+        group |= packet.dst_mac == EVERY_STATION and packet.dst_lo & 7 == 7 and packet.proto not in (ARP, TCP)
+    return group
 
 
 @cython.cfunc

@@ -254,7 +254,7 @@ class Decoder:
             if seen < 2:
                 return MALFORMED
             header = 8
-            packet.flags = self.data[at]
+            packet.flags, packet.window = self.data[at], self.data[at + 1]
             packet.seq = self.u16(at + 6) if seen >= 8 else 0
         packet.header_bytes = header
         packet.payload_bytes = max(length - header, 0)

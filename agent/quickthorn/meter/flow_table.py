@@ -18,12 +18,14 @@ from cython.cimports.quickthorn.meter.records import (
     Flow,
     FlowPtr,
     PacketPtr,
+    QueueSeconds,
     mix,
 )
 
 from quickthorn.meter.layouts import FLOW
+from quickthorn.meter.memory import zeroed
 
-IDLE_TIMEOUT_S = cython.declare(cython.uint[4])
+IDLE_TIMEOUT_S = cython.declare(QueueSeconds)
 IDLE_TIMEOUT_S[FRESH] = 60
 IDLE_TIMEOUT_S[CLOSED] = 5  # for the last ACK, and FINs sent again
 IDLE_TIMEOUT_S[OPEN_TCP] = 600
@@ -33,7 +35,7 @@ IDLE_TIMEOUT_S[OPEN_OTHER] = 120
 class FlowTable:
     def __init__(self, capacity: int, key: int) -> None:
         self.capacity = capacity
-        self.flows = np.zeros(capacity, FLOW)
+        self.flows = zeroed(capacity, FLOW)
         self.buckets = np.full(1 << (2 * capacity - 1).bit_length(), NONE, np.int32)
         self.key = key
         self.oldest = [NONE, NONE, NONE, NONE]

@@ -5,6 +5,7 @@ COUNTS = {
     "peers": "hosts at the other end that it had not met for five minutes",
     "ports": "ports and protocols that it had not used for five minutes",
     "neighbours": "new peers in the same block of 256 addresses as the one before",
+    "residents": "new sources with another MAC than the one before, as hosts on the link have",
     "unproven": "new flows that did not become a conversation",
     "refused": "attempts answered with a reset or an ICMP error",
     "syns": "SYN packets",
@@ -34,7 +35,7 @@ COUNTS = {
 HORIZONS = {1: "now", 10: "short_term", 60: "medium_term", 300: "long_term"}
 """The last whole second, and sums that decay with these time constants in seconds."""
 
-STATES = ("held", "one_source", "one_target", "one_service", "group", "login_port", "web_port", "reflector_port")
+STATES = ("held", "one_source", "one_target", "one_service", "arp", "login_port", "web_port", "reflector_port")
 
 RATIOS = {
     "unproven_share": ("unproven", "flows"),
@@ -42,12 +43,14 @@ RATIOS = {
     "stray_share": ("strays", "flows"),
     "reply_share": ("replies", "flows"),
     "neighbour_share": ("neighbours", "peers"),
+    "resident_share": ("residents", "peers"),
     "peers_per_flow": ("peers", "flows"),
     "ports_per_flow": ("ports", "flows"),
     "packets_per_attempt": ("loose_packets", "unproven"),
     "loose_size": ("loose_bytes", "loose_packets"),
     "same_size_share": ("same_size", "loose_packets"),
     "syn_share": ("syns", "loose_packets"),
+    "udp_share": ("datagrams", "loose_packets"),
     "error_share": ("icmp_errors", "loose_packets"),
     "reply_byte_share": ("reply_bytes", "loose_bytes"),
     "ended_share": ("ended", "sessions"),
@@ -62,7 +65,7 @@ RATIOS = {
 
 HOST_FEATURES: dict[str, tuple[str, str]] = {
     **{f"{count}_{span}s": (f"{level}.{count}", "one") for count in COUNTS for span, level in HORIZONS.items()},
-    **{state: (state, "one") for state in STATES},
+    **{state: (state.replace("arp"), "one") for state in STATES},
     **{
         f"{name}_{span}s": (f"{level}.{above}", f"{level}.{below}")
         for name, (above, below) in RATIOS.items()

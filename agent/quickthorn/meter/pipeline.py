@@ -12,7 +12,7 @@ from quickthorn.meter.tap import Tap
 from quickthorn.meter.windows import HostWindows
 from quickthorn.site import Site
 
-WINDOWS_PER_SCOPE = 2048
+WINDOWS_PER_SCOPE = 1024
 TAPS: dict[Input, str] = {}
 """Input: the maker of its tap, which is called with (features, meter, on_batch)."""
 

@@ -104,6 +104,7 @@ cdef struct Counts:  # what a window adds up; host_features.py says what each me
     float peers
     float ports
     float neighbours
+    float residents
     float unproven
     float refused
     float syns
@@ -146,7 +147,7 @@ cdef enum:  # a service is a port, its protocol above it, and this bit above tha
 cdef struct Vote:  # finds the value that most of the traffic has, if there is one (Boyer and Moore)
     uint64_t hi
     uint64_t lo
-    uint64_t detail    # from its latest flow: an address's MAC, a service's two ports, or whether it was to a group
+    uint64_t detail    # from its latest flow: an address's MAC, or a service's two ports
     double lead
 
 cdef struct Levels:  # the values that features are read from: floats only, so that it is also a row of them
@@ -158,7 +159,7 @@ cdef struct Levels:  # the values that features are read from: floats only, so t
     float one_source
     float one_target
     float one_service
-    float group
+    float arp
     float login_port
     float web_port
     float reflector_port
@@ -174,6 +175,7 @@ cdef struct Window:
     double time_s      # the end of the second that was last folded in
     double started_s   # when the present burst of activity began
     uint64_t last_peer
+    uint64_t last_peer_mac
     float votes
     float weight
     uint32_t last_sent
@@ -202,6 +204,9 @@ cdef struct Station:  # what a MAC has been seen to carry
     uint32_t claimed4  # the address that it gave as its own in ARP
     uint32_t changed_tick
     uint32_t shared_tick
+
+ctypedef int ScopeOrder[6]
+ctypedef unsigned int QueueSeconds[4]
 
 ctypedef Packet* PacketPtr
 ctypedef Flow* FlowPtr

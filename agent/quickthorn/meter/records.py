@@ -25,7 +25,7 @@ PACKET = np.dtype(
         ("ack", "u4"),
         ("src_port", "u2"),
         ("dst_port", "u2"),
-        ("window", "u2"),
+        ("window", "u2"),  # or the ICMP code
         ("ip_id", "u2"),
         ("proto", "u1"),
         ("flags", "u1"),  # TCP flags, or the ICMP type, or the ARP operation

@@ -4,12 +4,12 @@
 import cython
 import numpy as np
 from cython.cimports.quickthorn.meter.records import ByteView
-from cython.cimports.quickthorn.meter.services import LOGIN_PORT, REFLECTOR_PORT, WEB_PORT
+from cython.cimports.quickthorn.meter.services import LOGIN_PORT, REFLECTOR_PORT, SHELL_PORT, WEB_PORT
 
 # fmt: off
-LOGIN_PORTS = [
-    21, 22, 23, 25, 110, 139, 143, 389, 445, 465, 513, 554, 587, 993, 995, 1433, 1521, 1883, 2222, 2323, 3306, 3389,
-    5432, 5555, 5900, 5901, 5985, 6379, 8291, 8883, 27017,
+SHELL_PORTS = [21, 22, 23, 513, 2222, 2323, 3389, 5555, 5900, 5901, 5985, 8291]  # a person logs in, and stays
+LOGIN_PORTS = [  # programs log in, some of them often
+    *SHELL_PORTS, 25, 110, 139, 143, 389, 445, 554, 587, 1433, 1521, 1883, 3306, 5432, 6379, 8554, 27017,
 ]
 WEB_PORTS = [80, 81, 443, 8000, 8008, 8080, 8081, 8123, 8443, 8888]
 REFLECTOR_PORTS = [  # UDP services that answer a small request with much more
@@ -22,6 +22,7 @@ FIRST_EPHEMERAL = cython.declare(cython.int, 32768)
 
 _classes = np.zeros(1 << 16, np.uint8)
 _classes[LOGIN_PORTS] |= LOGIN_PORT
+_classes[SHELL_PORTS] |= SHELL_PORT
 _classes[WEB_PORTS] |= WEB_PORT
 _classes[REFLECTOR_PORTS] |= REFLECTOR_PORT
 CLASSES = cython.declare(ByteView, _classes)

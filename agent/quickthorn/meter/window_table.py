@@ -11,6 +11,7 @@ from cython.cimports.libc.string import memset
 from cython.cimports.quickthorn.meter.records import NONE, SCOPES, SightingPtr, Window, WindowPtr
 
 from quickthorn.meter.layouts import SIGHTING, WINDOW
+from quickthorn.meter.memory import zeroed
 
 WAYS = cython.declare(cython.int, 8)
 MEMORY_S = cython.declare(cython.uint, 300)  # a key that has been away for longer counts as new again
@@ -23,9 +24,9 @@ class WindowTable:
 
     def __init__(self, per_scope: int) -> None:
         self.per_scope = per_scope
-        self.buckets = 1 << (per_scope - 1).bit_length()
-        self.windows = np.zeros(SCOPES * per_scope, WINDOW)
-        self.sightings = np.zeros(SCOPES * self.buckets * WAYS, SIGHTING)
+        self.buckets = 2 << (per_scope - 1).bit_length()
+        self.windows = zeroed(SCOPES * per_scope, WINDOW)
+        self.sightings = zeroed(SCOPES * self.buckets * WAYS, SIGHTING)
         self.used = np.zeros(SCOPES, np.int32)
         self.hands = np.zeros(SCOPES, np.int32)
         self.novel = False
@@ -50,7 +51,9 @@ class WindowTable:
         window: cython.int = NONE if sighting == NONE else self.sightings[sighting].window - 1
         return window
 
-    def sight(self, scope: cython.int, key: cython.ulonglong, tick: cython.uint, weight: cython.int) -> cython.int:
+    def sight(
+        self, scope: cython.int, key: cython.ulonglong, tick: cython.uint, weight: cython.int, admit: cython.bint
+    ) -> cython.int:
         """Note that a key was active, and return its window or NONE. Sets `novel` if it had not been seen lately."""
         index: cython.int = self.find(scope, key)
         self.novel = index == NONE or tick - self.sightings[index].tick > MEMORY_S
@@ -61,7 +64,7 @@ class WindowTable:
         sighting: SightingPtr = cython.address(self.sightings[index])
         sighting.check, sighting.tick = key >> 32 | 1, tick
         sighting.weight = min(weight if self.novel else sighting.weight + weight, 0xFFFF)
-        if not sighting.window and sighting.weight >= ADMISSION_WEIGHT and weight:
+        if admit and not sighting.window and sighting.weight >= ADMISSION_WEIGHT and weight:
             sighting.window = self._allocate(scope, index, tick) + 1
         return self.window_of(index)
 

@@ -21,6 +21,7 @@ cdef class HostWindows:
     cdef int release(self, FlowPtr flow) except? -1
     cdef int close_second(self, unsigned int tick, double time_s) except? -1
     cdef inline int _make_keys(self, FlowPtr flow) except? -1
-    cdef int _find_windows(self, unsigned int tick, int weight, bint doubtful) except? -1
-    cdef bint _lost_in_crowd(self, int scope) except? -1
+    cdef int _find_windows(self, FlowPtr flow, unsigned int tick, int weight) except? -1
+    cdef bint _lost_in_crowd(self) except? -1
+    cdef int _credit_refusals(self, FlowPtr flow, float errors) except? -1
     cdef int _add_to(self, int index, FlowPtr flow, CountsPtr counts, int novel) except? -1

@@ -21,6 +21,7 @@ import numpy as np
 from cython.cimports.libc.math import expf
 from cython.cimports.libc.string import memset
 from cython.cimports.quickthorn.meter.records import (
+    ARP,
     BY_DST,
     BY_SERVICE,
     BY_SRC,
@@ -38,11 +39,12 @@ from cython.cimports.quickthorn.meter.records import (
     Counts,
     CountsPtr,
     FlowPtr,
+    ScopeOrder,
     VotePtr,
     WindowPtr,
     mix,
 )
-from cython.cimports.quickthorn.meter.services import LOGIN_PORT, REFLECTOR_PORT, WEB_PORT, port_class
+from cython.cimports.quickthorn.meter.services import LOGIN_PORT, REFLECTOR_PORT, SHELL_PORT, WEB_PORT, port_class
 from cython.cimports.quickthorn.meter.window_table import WindowTable
 from numpy.typing import NDArray
 
@@ -55,7 +57,8 @@ LONG_S = cython.declare(cython.float, 300)
 CROWD_PEERS = cython.declare(cython.float, 256)  # new in one second: past this, only a sample of them is remembered
 CROWD_SAMPLE = cython.declare(cython.uint, 16)
 BUSY_PACKETS = cython.declare(cython.float, 10)  # in one second, these weigh as much as a new flow
-KEY_ORDER = cython.declare(cython.int[6], [2, 6, 1, 5, 3, 7])  # every scope, the target's first
+TRACEROUTE_PORT = cython.declare(cython.uint, 33434)
+KEY_ORDER = cython.declare(ScopeOrder, [2, 6, 1, 5, 3, 7])  # every scope, the target's first
 
 
 class HostWindows:
@@ -83,9 +86,13 @@ class HostWindows:
         busy: cython.float = counts.loose_packets + counts.echoes + counts.requests + counts.pushes
         weight: cython.int = cython.cast(cython.int, min(max(counts.flows + busy / BUSY_PACKETS, 0), 1000))
         self._make_keys(flow)
-        novel: cython.int = self._find_windows(tick, weight, not flow.traits & PROVEN and weight <= 1)
+        novel: cython.int = self._find_windows(flow, tick, weight)
+        if self.every_window and flow.traits & PROVEN and self.found[BY_SRC] == NONE:
+            self.table.sight(BY_SRC, self.keys[BY_SRC], tick, 1, True)  # one connection is enough to have a normal
         if not counts.flows or flow.traits & GROUP:
             novel = 0
+        if counts.icmp_errors:
+            self._credit_refusals(flow, counts.icmp_errors)
         holds: cython.bint = flow.traits & (SYN_OPENED | PROVEN | ENDED) == SYN_OPENED | PROVEN
         if not holds:
             self.release(flow)
@@ -142,29 +149,41 @@ class HostWindows:
         self.keys[BY_SRC | BY_DST | BY_SERVICE] = mix(src + dst, service)
         return 0
 
-    def _find_windows(self, tick: cython.uint, weight: cython.int, doubtful: cython.bint) -> cython.int:
+    def _find_windows(self, flow: FlowPtr, tick: cython.uint, weight: cython.int) -> cython.int:
         """Fill `found` for the present keys. Returns a bit for each scope in which the key is new."""
         novel: cython.int = 0
-        skipped: cython.int = 0
+        # Nobody is the target of a multicast, and ARP says something only about the host that asks.
+        skipped: cython.int = BY_DST | BY_SERVICE if flow.traits & GROUP else BY_DST if flow.proto == ARP else 0
         scope: cython.int
         for scope in KEY_ORDER:
-            if scope == BY_SRC and doubtful and self._lost_in_crowd(BY_SRC):
+            if scope == BY_SRC and weight <= 1 and not flow.traits & PROVEN and self._lost_in_crowd():
                 skipped = BY_SRC
             if scope & skipped:
                 self.found[scope] = NONE
-                novel |= 1 << scope
+                if flow.proto == ARP and scope & BY_SRC:  # a sighting alone, to tell new targets from known ones
+                    self.table.sight(scope, self.keys[scope], tick, 1, False)
+                novel |= (self.table.novel if flow.proto == ARP else True) << scope
             else:
-                self.found[scope] = self.table.sight(scope, self.keys[scope], tick, weight)
+                self.found[scope] = self.table.sight(scope, self.keys[scope], tick, weight, True)
                 novel |= self.table.novel << scope
         return novel
 
-    def _lost_in_crowd(self, scope: cython.int) -> cython.bint:
+    def _lost_in_crowd(self) -> cython.bint:
         """Whether to forget an unknown source of a flooded target, so that the flood does not erase all the others."""
         target: cython.int = self.found[BY_DST]
         if target == NONE or self.table.windows[target].levels.now.peers < CROWD_PEERS:
             return False
         self.sampler += 1
-        return mix(self.key, self.sampler) % CROWD_SAMPLE != 0 and self.table.find(scope, self.keys[scope]) == NONE
+        return mix(self.key, self.sampler) % CROWD_SAMPLE != 0 and self.table.find(BY_SRC, self.keys[BY_SRC]) == NONE
+
+    def _credit_refusals(self, flow: FlowPtr, errors: cython.float) -> cython.int:
+        """An ICMP error refuses something that went the other way between the same two hosts."""
+        src: cython.ulonglong = mix(mix(self.key, flow.dst_hi), flow.dst_lo)
+        dst: cython.ulonglong = mix(mix(~self.key, flow.src_hi), flow.src_lo)
+        index: cython.int = self.table.window_of(self.table.find(BY_SRC | BY_DST, src + dst))
+        if index != NONE:
+            self.table.windows[index].levels.now.refused += errors
+        return 0
 
     def _add_to(self, index: cython.int, flow: FlowPtr, counts: CountsPtr, novel: cython.int) -> cython.int:
         window: WindowPtr = cython.address(self.table.windows[index])
@@ -179,7 +198,8 @@ class HostWindows:
             peer: cython.ulonglong = flow.dst_hi ^ flow.dst_lo if scope & BY_SRC else flow.src_hi ^ flow.src_lo
             now.peers += 1
             now.neighbours += (peer ^ window.last_peer) >> 8 == 0
-            window.last_peer = peer
+            now.residents += flow.src_mac != window.last_peer_mac and window.last_peer_mac != 0
+            window.last_peer, window.last_peer_mac = peer, flow.src_mac
         if not scope & BY_SERVICE:
             now.ports += novel >> (scope | BY_SERVICE) & 1
         if counts.ended:
@@ -197,6 +217,8 @@ class HostWindows:
 @cython.inline
 def _service(flow: FlowPtr) -> cython.uint:
     port: cython.uint = flow.src_port | REPLY_SERVICE if flow.traits & REPLY else flow.dst_port
+    if flow.proto == UDP and TRACEROUTE_PORT < port < TRACEROUTE_PORT + 256:  # it takes the next port for each probe
+        port = TRACEROUTE_PORT
     service: cython.uint = flow.proto << 16 | port
     return service
 
@@ -292,8 +314,8 @@ def _describe(window: WindowPtr) -> cython.int:
     window.levels.one_source = (window.scope & BY_SRC) != 0
     window.levels.one_target = (window.scope & BY_DST) != 0
     window.levels.one_service = (window.scope & BY_SERVICE) != 0
-    window.levels.group = window.proto.detail
-    window.levels.login_port = classes & LOGIN_PORT != 0 and proto == TCP
+    window.levels.arp = proto == ARP and window.service.lead > window.votes / 2
+    window.levels.login_port = (classes & LOGIN_PORT != 0) + (classes & SHELL_PORT != 0) if proto == TCP else 0
     window.levels.web_port = classes & WEB_PORT != 0
     window.levels.reflector_port = classes & REFLECTOR_PORT != 0 and proto == UDP
     window.levels.one = 1
@@ -308,7 +330,7 @@ def _cast_votes(window: WindowPtr, flow: FlowPtr, weight: cython.float) -> cytho
     _vote(cython.address(window.dst), flow.dst_hi, flow.dst_lo, flow.dst_mac, weight)
     _vote(cython.address(window.sender), 0, flow.src_mac, 0, weight)
     _vote(cython.address(window.service), 0, _service(flow), flow.src_port << 16 | flow.dst_port, weight)
-    _vote(cython.address(window.proto), 0, flow.proto, (flow.traits & GROUP) != 0, weight)
+    _vote(cython.address(window.proto), 0, flow.proto, 0, weight)
     return 0
 
 

@@ -17,7 +17,7 @@ from quickthorn.sources.ring_blocks import EVERY_LINK, walk_block
 BLOCK_TIMEOUT_S = 0.1
 """How long a packet may wait in a part-filled block. The kernel's default, 8 ms, would use up the ring on a lull."""
 BLOCK_BYTES = 1 << 17  # holds fewer frames than a decoder's batch, and is whole pages whatever their size
-BLOCKS = 48
+BLOCKS = 32
 SNAP_BYTES = 128
 ANY = "any"
 

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from quickthorn_compile.labels import LabelledFile, LabelledTraffic, attack_pack
 from quickthorn_compile.scenarios import ATTACKS, BENIGN, scenario, scenarios
 from quickthorn_compile.scenarios.transforms import from_midway, one_direction, overlay, with_loss
 
-SYNTHETIC_SETS = 3
+SYNTHETIC_SETS = (4, 6)
+"""How many sets of the attack scenarios, and of the benign ones."""
 
 
 class Lesson(NamedTuple):
@@ -22,24 +23,39 @@ class Lesson(NamedTuple):
     as_captured: bool
 
 
-def lessons(files: Sequence[LabelledFile], features: tuple[str, ...], seed: int) -> Iterator[Lesson]:
+class Teacher(Protocol):
+    def __call__(
+        self, traffic: LabelledTraffic, features: tuple[str, ...], rng: np.random.Generator, *, rest_is_benign: bool
+    ) -> list[Examples]: ...
+
+
+def lessons(
+    files: Sequence[LabelledFile],
+    features: tuple[str, ...],
+    seed: int,
+    teacher: Teacher = examples_of,
+    synthetic_sets: tuple[int, int] = SYNTHETIC_SETS,
+) -> Iterator[Lesson]:
+    """`teacher` turns traffic into rows."""
     for file in files:
-        yield from _from_capture(file, features, np.random.default_rng([seed, zlib.crc32(file.name.encode())]))
+        rng = np.random.default_rng([seed, zlib.crc32(file.name.encode())])
+        captured = LabelledTraffic(file.name, file.network, read_packets(file.path), file.attacks)
+        yield from (Lesson(each, True) for each in teacher(captured, features, rng, rest_is_benign=False))
+        for variant in _variants(captured, rng) if len(captured.packets) else ():
+            yield from (
+                Lesson(each, False) for each in teacher(variant, features, rng, rest_is_benign=not file.attacks)
+            )
     rng = np.random.default_rng(seed)
-    for number in range(SYNTHETIC_SETS):
-        for traffic in scenarios(ATTACKS | BENIGN, seed * SYNTHETIC_SETS + number):
-            yield from (Lesson(each, False) for each in examples_of(traffic, features, rng, rest_is_benign=True))
+    for families, sets in zip((ATTACKS, BENIGN), synthetic_sets, strict=True):
+        for number in range(sets):
+            for traffic in scenarios(families, seed * sets + number):
+                yield from (Lesson(each, False) for each in teacher(traffic, features, rng, rest_is_benign=True))
 
 
-def _from_capture(file: LabelledFile, features: tuple[str, ...], rng: np.random.Generator) -> Iterator[Lesson]:
-    traffic = LabelledTraffic(file.name, file.network, read_packets(file.path), file.attacks)
-    yield from (Lesson(each, True) for each in examples_of(traffic, features, rng, rest_is_benign=False))
-    if not len(traffic.packets):
-        return
-    for variant in _impaired(traffic, rng):
-        yield from (Lesson(each, False) for each in examples_of(variant, features, rng, rest_is_benign=False))
-    for variant in [] if file.attacks else _overlaid(traffic, rng):
-        yield from (Lesson(each, False) for each in examples_of(variant, features, rng, rest_is_benign=True))
+def _variants(traffic: LabelledTraffic, rng: np.random.Generator) -> Iterator[LabelledTraffic]:
+    yield from _impaired(traffic, rng)
+    if not traffic.attacks:
+        yield from _overlaid(traffic, rng)
 
 
 def _impaired(traffic: LabelledTraffic, rng: np.random.Generator) -> Iterator[LabelledTraffic]:

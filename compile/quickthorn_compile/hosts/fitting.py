@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,22 +20,25 @@ CAPTURED_WEIGHT = 3.0
 """How many synthetic or altered attacks one captured attack is worth."""
 FLAGGED_FILES = 1 / 200
 """The share of normal captures from unseen networks that may reach the threshold."""
-LOWEST_THRESHOLD = 0.9
+LOWEST_THRESHOLD = 0.95
 
 
 @dataclass
 class Fitter:
     lessons: Sequence[Lesson]
-    features: tuple[str, ...]
+    features: Mapping[str, int]
+    """Each with the way in which it may move the detector's score."""
     learner: Learner
     seed: int
+    detector_params: recipe.Params = field(default_factory=recipe.DETECTOR_PARAMS.copy)
+    namer_params: recipe.Params = field(default_factory=recipe.NAMER_PARAMS.copy)
     _detectors: dict[frozenset[str], Any] = field(default_factory=dict)
 
     def detector(self, left_out: frozenset[str]) -> Any:
         if left_out not in self._detectors:
-            params = dict(recipe.DETECTOR_PARAMS.get(self.learner.name, {}))
+            params = dict(self.detector_params.get(self.learner.name, {}))
             if name := recipe.CONSTRAINT_PARAMS.get(self.learner.name):
-                params[name] = tuple(recipe.DETECTOR_FEATURES[feature] for feature in self.features)
+                params[name] = tuple(self.features.values())
             lessons = self._without(left_out)
             labels = [int(lesson.examples.kind != BENIGN) for lesson in lessons]
             self._detectors[left_out] = self._fit(lessons, labels, params)
@@ -45,7 +48,7 @@ class Fitter:
         lessons = [lesson for lesson in self._without(left_out) if lesson.examples.kind != BENIGN]
         kinds = tuple(sorted({lesson.examples.kind for lesson in lessons}))
         labels = [kinds.index(lesson.examples.kind) for lesson in lessons]
-        return self._fit(lessons, labels, recipe.NAMER_PARAMS.get(self.learner.name, {})), kinds
+        return self._fit(lessons, labels, self.namer_params.get(self.learner.name, {})), kinds
 
     def threshold(self, folds: Sequence[frozenset[str]], left_out: frozenset[str]) -> float:
         """Score each fold's normal captures with a model that saw neither them nor the networks left out."""

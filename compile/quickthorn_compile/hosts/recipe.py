@@ -15,13 +15,13 @@ DETECTOR_FEATURES: dict[str, int] = {
     **_over((300,), RISES, "sessions", "dismissed", "lookalikes"),
     **_over((10,), RISES, "unproven_share", "same_size_share"),
     **_over((60,), RISES, "neighbour_share"),
-    **_over((10,), FREE, "packets_per_attempt", "loose_size", "syn_share", "reply_share", "error_share"),
+    **_over((60,), FALLS, "resident_share"),
+    **_over((10,), FREE, "packets_per_attempt", "loose_size", "syn_share", "udp_share", "reply_share", "error_share"),
     **_over((60,), FREE, "peers_per_flow", "ports_per_flow", "sent_per_request"),
     **_over((300,), FREE, "requests_per_flow", "sent_per_flow", "back_per_flow", "dismissed_share", "ended_share"),
     "held": RISES,
     "login_port": RISES,
-    **dict.fromkeys(("one_source", "one_target", "one_service", "web_port", "reflector_port"), FREE),
-    "group": FALLS,
+    **dict.fromkeys(("arp", "one_source", "one_target", "one_service", "web_port", "reflector_port"), FREE),
 }
 """Every amount may only raise the score, so that more of the same attack never looks more innocent.
 
@@ -32,7 +32,10 @@ The ratios describe a shape, which does not change with the rate.
 LEARNERS = ("xgboost", "lightgbm", "catboost", "random-forest", "cart")
 """Those that take weights, and counts of any size as they are."""
 
-DETECTOR_PARAMS: dict[str, dict[str, object]] = {
+Params = dict[str, dict[str, object]]
+"""By learner."""
+
+DETECTOR_PARAMS: Params = {
     "xgboost": {
         "n_estimators": 160,
         "max_depth": 6,
@@ -44,7 +47,7 @@ DETECTOR_PARAMS: dict[str, dict[str, object]] = {
     "random-forest": {"n_estimators": 50, "max_depth": 12},
     "cart": {"max_depth": 12, "min_samples_leaf": 20},
 }
-NAMER_PARAMS: dict[str, dict[str, object]] = {
+NAMER_PARAMS: Params = {
     "xgboost": {"n_estimators": 40, "max_depth": 5, "learning_rate": 0.25, "colsample_bynode": 0.4, "max_bin": 64},
 }
 CONSTRAINT_PARAMS = {"xgboost": "monotone_constraints", "lightgbm": "monotone_constraints"}

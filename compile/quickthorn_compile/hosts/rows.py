@@ -2,7 +2,7 @@
 
 A label says that an attack happened between some hosts, not which windows show it. Most windows that it touches
 hold only a sliver of it, and calling those attacks would teach the model to fire on next to nothing. So in each
-second only the windows that hold most of the attack count as attack; its other windows are left out.
+second only the narrowest windows that hold much of the attack count as attack; its other windows are left out.
 """
 
 from collections.abc import Callable, Sequence
@@ -26,7 +26,7 @@ Mask = NDArray[np.bool_]
 
 AFTERMATH_S = 900
 """How long the windows of an attack's hosts may still remember it."""
-ATTACK_ROWS, BENIGN_ROWS = 120, 400
+ATTACK_ROWS, BENIGN_ROWS = 60, 240
 """The most rows that are kept of one attack, and of one file's normal traffic."""
 
 
@@ -58,7 +58,7 @@ EXTENTS: dict[str, tuple[Callable[[Any], Any], float]] = {
     "scan": (_sweep, 20),
     "flood": (_load, 60),
     "amplification": (_load, 60),
-    "slow_dos": (lambda levels: levels["held"] * levels["one_service"], 30),
+    "slow_dos": (lambda levels: levels["held"] * levels["one_service"], 48),
     "brute_force": (_sessions, 6),
 }
 """By kind: how much of the attack a window holds, and the least that anyone could tell from normal traffic."""
@@ -125,9 +125,15 @@ def _showing(windows: Windows, candidates: Mask, attack: Attack) -> NDArray[np.i
     rows = np.flatnonzero(candidates)
     extents = measure(windows["levels"].take(rows))
     _, second = np.unique(windows["time_s"][rows], return_inverse=True)
-    most = np.zeros(len(rows))
-    np.maximum.at(most, second, extents)
-    return np.asarray(rows[(extents >= least) & (extents >= 0.7 * most[second])])
+
+    def highest_in_second(values: NDArray[Any]) -> NDArray[Any]:
+        highest = np.zeros(len(rows))
+        np.maximum.at(highest, second, values)
+        return highest[second]
+
+    holds_much = (extents >= least) & (extents >= highest_in_second(extents) / 4)
+    narrowness = np.bitwise_count(windows["scope"][rows]) * holds_much
+    return np.asarray(rows[holds_much & (narrowness == highest_in_second(narrowness))])
 
 
 def _early_sample(rows: NDArray[np.intp], rng: np.random.Generator) -> NDArray[np.intp]:

@@ -34,8 +34,8 @@ def train_host_models(job: Job) -> None:
         raise InputError(f"--leave-out names {min(unknown)}, but no capture is from that network")
     files = [file for file in files if file.network not in job.leave_out]
     log.info("metering %d captures, and synthetic traffic to go with them", len(files))
-    features = tuple(recipe.DETECTOR_FEATURES)
-    fitter = Fitter(list(lessons(files, features, job.seed)), features, LEARNERS[job.learner], job.seed)
+    features = recipe.DETECTOR_FEATURES
+    fitter = Fitter(list(lessons(files, tuple(features), job.seed)), features, LEARNERS[job.learner], job.seed)
     folds = network_folds(fitter.lessons, job.folds or THRESHOLD_FOLDS, {file.network for file in files})
     name = Path(job.output).stem
     if job.folds:
@@ -65,12 +65,14 @@ def _sources(
             fitter.detector(left_out),
             name=name,
             input="host",
-            features=fitter.features,
+            features=tuple(fitter.features),
             classes=(BENIGN, "attack"),
             threshold=threshold,
             training=summary,
         ),
-        ModelSource(namer, name=f"{name}-kinds", input="host", features=fitter.features, classes=kinds, explains=name),
+        ModelSource(
+            namer, name=f"{name}-kinds", input="host", features=tuple(fitter.features), classes=kinds, explains=name
+        ),
     ]
 
 
@@ -81,7 +83,7 @@ def _cross_validate(fitter: Fitter, folds: Sequence[frozenset[str]], files: Sequ
     with TemporaryDirectory() as scratch:
         folder = Path(job.keep_folds or scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        bundles = {}
+        bundles: dict[str, str] = {}
         for number, fold in enumerate(folds, 1):
             log.info("fold %d of %d leaves out %s", number, len(folds), printable(", ".join(sorted(fold))))
             name = f"fold-{number}"

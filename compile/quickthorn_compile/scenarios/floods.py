@@ -208,9 +208,9 @@ def http_flood(stage: Stage) -> Assault:
 def keep_alive_flood(stage: Stage) -> Assault:
     """Many connections at once, each sending the same small request without pause: HTTP, or MQTT publishes."""
     source, target = stage.pair()
-    port, count = stage.pick(80, 80, 1883, 1883, 8080), stage.count(20, 400)
+    port, count = stage.pick(80, 80, 1883, 1883, 8080), stage.count(10, 400)
     flows = stage.flows(stage.rng.uniform(0, stage.spread(0.05, 3), count), source, target, port)
-    per_s, size = stage.spread(400, 8000), stage.count(20, 1200)
+    per_s, size = stage.spread(200, 8000), stage.count(20, 1200)
     asked = stage.steady(flows, per_s / count, stage.seconds(per_s, 2, 40, 10_000), UP, (size, size))
     answer = 4 if port == 1883 else stage.count(150, 2000)
     return Assault(

@@ -21,7 +21,9 @@ def weak_segment_flood(stage: Stage) -> Assault:
     is_spoofed = stage.chance(0.3)
     senders = stage.outside(len(times_s)) if is_spoofed else source
     counting = stage.count(1024, 30_000) + np.arange(len(times_s))
-    flows = stage.flows(times_s, senders, target, stage.pick(80, 443, 0, stage.count(1, 9000)), stage.pick(None, counting))
+    flows = stage.flows(
+        times_s, senders, target, stage.pick(80, 443, 0, stage.count(1, 9000)), stage.pick(None, counting)
+    )
     flags = stage.pick(ACK, PSH | ACK, RST, RST | ACK, FIN, FIN | ACK, RST | FIN, URG, 0, 0x3F, SYN | FIN)
     size = stage.pick(0, 0, stage.count(1, 1400))
     packets = tcp_attempts(flows, flags, reply=0 if flags & RST else stage.pick(0, RST), size=size)
