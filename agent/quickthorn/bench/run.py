@@ -20,6 +20,7 @@ from quickthorn.features import missing_features
 from quickthorn.model.bundle import Bundle
 from quickthorn.model.describe import agent_verdict
 from quickthorn.model.manifest import Entry
+from quickthorn.shipped import bundle_path
 from quickthorn.text import printable
 
 T = TypeVar("T")
@@ -27,7 +28,7 @@ T = TypeVar("T")
 
 def gather_results(names: list[str], saved: list[str], data: Path | None, capture: Path | None) -> list[Result]:
     """Saved results, then a new run. An option takes one word, so the rest of `--compare A B` arrives in `names`."""
-    more_saved = [name for name in names if saved and name != "default" and not name.endswith(".qtm")]
+    more_saved = [name for name in names if saved and bundle_path(name).suffix != ".qtm"]
     bundles = [name for name in names if name not in more_saved]
     results = [result for name in saved + more_saved for result in read_results(Path(name))]
     if bundles or data or capture or not saved:

@@ -49,9 +49,10 @@ def read_delimited(path: Path, spec: ModelSpec) -> Rows:
 def _records(lines: list[str], features: tuple[str, ...]) -> list[list[str]]:
     """From the header on, which is the first line that has the features. Failing that, the longest near the top."""
     top = "".join(lines[:TITLE_LINES])
-    records = [record for record in csv.reader(lines, delimiter=max(SEPARATORS, key=top.count)) if any(record)]
+    parsed = csv.reader(lines, delimiter=max(SEPARATORS, key=top.count))
+    records = [record for record in parsed if any(map(str.strip, record))]
     for start, record in enumerate(records[:TITLE_LINES]):
         with suppress(InputError):
             find_columns(features, filter(None, record))
             return records[start:]
-    return [max(records[:TITLE_LINES], key=len)]
+    return [max(records[:TITLE_LINES], key=len, default=[])]

@@ -6,7 +6,6 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 
 import msgspec
@@ -14,6 +13,7 @@ import msgspec
 from quickthorn.digest import sha256
 from quickthorn.errors import InputError
 from quickthorn.model.manifest import FORMAT_VERSION, Manifest, Member
+from quickthorn.shipped import bundle_path
 
 MANIFEST_PATH = "manifest.json"
 MAX_BUNDLE_BYTES = 1 << 30
@@ -30,7 +30,7 @@ class _Versioned(msgspec.Struct):
 
 
 def default_bundle() -> Path:
-    return Path(import_module("quickthorn.firmware_models").__path__[0], "default.qtm")
+    return bundle_path("default")
 
 
 class _ShortReads(io.BufferedReader):
@@ -43,7 +43,7 @@ class _ShortReads(io.BufferedReader):
 
 
 class Bundle:
-    """An open bundle, from a path, the word "default" or its bytes. Use it as a context manager."""
+    """An open bundle, from a path, a shipped bundle's name or its bytes. Use it as a context manager."""
 
     def __init__(self, location: BundleLocation) -> None:
         if isinstance(location, bytes):
@@ -52,7 +52,7 @@ class Bundle:
         else:
             self.name = os.fspath(location)
             try:
-                self._file = _ShortReads(io.FileIO(default_bundle() if location == "default" else location))
+                self._file = _ShortReads(io.FileIO(bundle_path(location)))
             except OSError as error:
                 raise InputError(f"cannot read the bundle {self.name}: {error.strerror}") from None
         try:

@@ -34,6 +34,21 @@ def host_target() -> str:
     return {"aarch64": "armv7", "armv8l": "armv7", "armv7l": "armv7", "x86_64": "i686"}.get(machine, machine)
 
 
+def sealed_file(chunks: Iterable[bytes]) -> int:
+    """The descriptor of a memory file that holds these bytes, and that nothing can change."""
+    descriptor: int = _LIBC.memfd_create(b"quickthorn-model", MFD_CLOEXEC | MFD_ALLOW_SEALING)
+    if descriptor < 0:
+        raise QuickthornError(f"cannot hold a model in memory: memfd_create: {os.strerror(ctypes.get_errno())}")
+    try:
+        with open(descriptor, "wb", closefd=False) as file:
+            file.writelines(chunks)
+        fcntl.fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)
+    except BaseException:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
 class _Lease:
     """Keeps a library loaded. ctypes' own objects are in cycles, and would do so until the next garbage collection."""
 
@@ -46,13 +61,8 @@ class Library:
     """
 
     def __init__(self, chunks: Iterable[bytes]) -> None:
-        descriptor = _LIBC.memfd_create(b"quickthorn-model", MFD_CLOEXEC | MFD_ALLOW_SEALING)
-        if descriptor < 0:
-            raise QuickthornError(f"cannot hold a model in memory: memfd_create: {os.strerror(ctypes.get_errno())}")
+        descriptor = sealed_file(chunks)
         try:
-            with open(descriptor, "wb", closefd=False) as file:
-                file.writelines(chunks)
-            fcntl.fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)
             library = _open(descriptor)
         except BaseException:
             os.close(descriptor)

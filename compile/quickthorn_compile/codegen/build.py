@@ -16,6 +16,7 @@ from quickthorn.errors import InputError
 from quickthorn.model.bundle import MANIFEST_PATH, Bundle
 from quickthorn.model.library import Library, host_target
 from quickthorn.model.manifest import FORMAT_VERSION, MAX_MODELS, TARGETS, Entry, Manifest, Member, check_names
+from quickthorn.shipped import bundle_path
 from quickthorn_compile.codegen import backends
 from quickthorn_compile.codegen.check import Agreement, check_probes
 from quickthorn_compile.codegen.importers import import_model
@@ -48,7 +49,7 @@ def compile_model(
     The options are those of ModelSource: name, input, features, classes, threshold, check and so on. Given a bundle, it
     rebuilds every model from its source and runs none of the bundle's code.
     """
-    if not (isinstance(model, str | os.PathLike) and (model == "default" or _is_zip(Path(model)))):
+    if not (isinstance(model, str | os.PathLike) and _is_zip(bundle_path(model))):
         if isinstance(model, str | os.PathLike) and Path(model).resolve() == Path(path).resolve():
             raise InputError(f"the bundle would overwrite the model {model}: name another file, ending in .qtm")
         return build_bundle([ModelSource(model, **options)], path, targets, backend)

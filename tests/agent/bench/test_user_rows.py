@@ -18,7 +18,7 @@ CLEAN = "size,flow_duration,label\n1,2.5,a\n,Infinity,b\n"
     [
         CLEAN,
         CLEAN.replace(",", ";"),
-        CLEAN.replace(",", "\t").replace("\n", "\r\n\r\n"),
+        CLEAN.replace(",", "\t").replace("\n", "\r\n  \r\n"),
         "\ufeffFlows, by day\n,,\n" + CLEAN.replace("size,flow_duration", '"SIZE", Flow Duration'),
         CLEAN + "size,flow_duration,label\n",
     ],
