@@ -65,7 +65,7 @@ RATIOS = {
 
 HOST_FEATURES: dict[str, tuple[str, str]] = {
     **{f"{count}_{span}s": (f"{level}.{count}", "one") for count in COUNTS for span, level in HORIZONS.items()},
-    **{state: (state.replace("arp"), "one") for state in STATES},
+    **{state: (state, "one") for state in STATES},
     **{
         f"{name}_{span}s": (f"{level}.{above}", f"{level}.{below}")
         for name, (above, below) in RATIOS.items()
