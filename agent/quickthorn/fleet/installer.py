@@ -1,6 +1,5 @@
 """Takes a gateway from one bundle to the next, and back to the last good one at a start."""
 
-import fcntl
 import logging
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -9,12 +8,13 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from quickthorn.errors import InputError, QuickthornError
-from quickthorn.fleet.keys import PublicKey, verify
-from quickthorn.fleet.protocol import PURPOSE, Offer, Report, State, offer_id, read_offer
+from quickthorn.fleet.keys import PublicKey, read_envelope
+from quickthorn.fleet.protocol import Report, State, offer_id, read_offer
 from quickthorn.fleet.store import Installed, Store
-from quickthorn.fleet.transfer import copy_checked, pieces_of
-from quickthorn.fleet.trial import try_out
+from quickthorn.fleet.transfer import checked, pieces_of
+from quickthorn.fleet.trial import descriptor_path, try_out
 from quickthorn.model import Model, load_models
+from quickthorn.model.library import sealed_file
 from quickthorn.text import printable
 
 log = logging.getLogger(__name__)
@@ -23,14 +23,13 @@ Swap = Callable[[Sequence[Model] | None], None]
 
 
 class Update:
-    """An offer whose signature is good and that is meant for this gateway. Anything else raises InputError."""
+    """An offer that names a trusted key. Its signature is checked by `try_out`, without which nothing is loaded."""
 
-    def __init__(self, payload: bytes, trusted: Collection[PublicKey], gateways: Collection[str] | None = None) -> None:
+    def __init__(self, payload: bytes, trusted: Collection[PublicKey]) -> None:
+        envelope = read_envelope(payload)
         self.payload = payload
-        self.key, body = verify(PURPOSE, payload, trusted)
-        self.offer = read_offer(body)
-        if gateways is not None and self.offer.gateway not in gateways:
-            raise InputError(f"it was signed for the gateway {self.offer.gateway}")
+        self.key = envelope.trusted_key(trusted)
+        self.offer = read_offer(bytes(envelope.body))
 
 
 def report(payload: bytes, state: State, detail: object = "") -> Report:
@@ -51,7 +50,7 @@ class Installer:
             try:
                 if self.store.has_crashed(entry.sha256):
                     raise InputError("the agent crashed while it ran this bundle")
-                self._activate(entry, Update(entry.signed_offer, trusted).offer, swap)
+                self._activate(Update(entry.signed_offer, trusted), swap)
             except (QuickthornError, OSError) as error:
                 log.error("Not running the deployed bundle %s: %s", entry.sha256[:12], printable(str(error)))
                 if self.outcome and self.outcome.offer == offer_id(entry.signed_offer):
@@ -64,18 +63,21 @@ class Installer:
             self._watch_for_crashes(None)
 
     def install(self, update: Update, pieces: Iterator[bytes], swap: Swap) -> Report:
-        """A bundle that is unfit is refused for good. Any other error is raised, and the same offer may come again."""
+        """For an update whose signature has been checked, since it uses up the serial.
+
+        A bundle that is unfit is refused for good. Any other error is raised, and the same offer may come again.
+        """
         store, offer = self.store, update.offer
         before, entry = store.record, Installed(offer.sha256, update.payload)
         counted = replace(before, serials=before.serials | {update.key: offer.serial})
         fallback = tuple(kept for kept in (self.running, *before.installed) if kept and kept.sha256 != offer.sha256)[:1]
         try:
             with store.writing(store.bundle_path(offer.sha256)) as file:
-                copy_checked(pieces, offer, file)
+                file.writelines(checked(pieces, offer))
             store.forgive(offer.sha256)
             # Saved first: a crash from here on must find both the bundle to blame and the one to return to.
             store.save(replace(counted, installed=(entry, *fallback), outcome=report(update.payload, "installed")))
-            self._activate(entry, offer, swap)
+            self._activate(update, swap)
         except InputError as error:
             store.save(replace(counted, outcome=report(update.payload, "refused", error)))
         except BaseException:
@@ -87,22 +89,20 @@ class Installer:
         self.outcome = store.record.outcome
         return self.outcome or report(update.payload, "installed")
 
-    def _activate(self, entry: Installed, offer: Offer, swap: Swap) -> None:
+    def _activate(self, update: Update, swap: Swap) -> None:
         """The bundle is hashed into a sealed memory file, so what is tried and loaded is what was signed."""
-        with os.fdopen(os.memfd_create("quickthorn-update", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING), "wb") as sealed:
-            with self.store.bundle_path(offer.sha256).open("rb") as file:
-                copy_checked(pieces_of(file), offer, sealed)
-            sealed.flush()
-            fcntl.fcntl(sealed, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
-            path = f"/proc/self/fd/{sealed.fileno()}"
-            try_out(path, sealed.fileno())
-            try:
-                self._watch_for_crashes(entry)
-                swap(load_models(path))
-                self.running = entry
-            finally:
-                if self.running is not entry:
-                    self._watch_for_crashes(self.running)
+        offer, entry = update.offer, Installed(update.offer.sha256, update.payload)
+        with self.store.bundle_path(offer.sha256).open("rb") as file:
+            descriptor = sealed_file(checked(pieces_of(file), offer))
+        try:
+            try_out(update.payload, update.key, descriptor)
+            self._watch_for_crashes(entry)
+            swap(load_models(descriptor_path(descriptor)))
+            self.running = entry
+        finally:
+            os.close(descriptor)
+            if self.running is not entry:
+                self._watch_for_crashes(self.running)
 
     def _watch_for_crashes(self, entry: Installed | None) -> None:
         with suppress(OSError):  # a read-only disk is no reason to give up a bundle that has passed its trial

@@ -1,6 +1,6 @@
 """Ed25519 keys, and messages signed with them. MQTT does not say who published, so a signature must.
 
-cryptography costs 7 MB of memory, and is imported only to sign or to check a signature by a trusted key.
+cryptography costs 8 MB of memory, and is imported only to sign or to check a signature by a trusted key.
 """
 
 import base64
@@ -28,6 +28,12 @@ class Signed(msgspec.Struct, frozen=True):
     key: str
     signature: bytes
     body: msgspec.Raw
+
+    def trusted_key(self, trusted: Collection[PublicKey]) -> PublicKey:
+        """The key that it claims to be signed by."""
+        if self.key not in trusted:
+            raise InputError("it is signed by a key that is not trusted here")
+        return PublicKey(self.key)
 
 
 def check_public_key(text: str) -> None:
@@ -87,9 +93,7 @@ def read_envelope(payload: bytes) -> Signed:
 def verify(purpose: str, payload: bytes, trusted: Collection[PublicKey]) -> tuple[PublicKey, bytes]:
     """The signer and the JSON that it signed, or an InputError that says what is wrong. Replays are not noticed."""
     envelope = read_envelope(payload)
-    key, body = PublicKey(envelope.key), bytes(envelope.body)
-    if key not in trusted:
-        raise InputError("it is signed by a key that is not trusted here")
+    key, body = envelope.trusted_key(trusted), bytes(envelope.body)
 
     from cryptography.exceptions import InvalidSignature
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey

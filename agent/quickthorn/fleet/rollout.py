@@ -2,15 +2,13 @@
 
 import hashlib
 import io
-import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
-from quickthorn.config.schema import DEFAULT_MODEL, Config
+from quickthorn.config.schema import Config
 from quickthorn.errors import InputError, QuickthornError
 from quickthorn.fleet import protocol
 from quickthorn.fleet.console import catch_up
@@ -18,8 +16,9 @@ from quickthorn.fleet.keys import SigningKey, read_envelope, verify
 from quickthorn.fleet.protocol import EVERY_GATEWAY, OFFER_LEAF, PURPOSE, REPORT_LEAF, Offer
 from quickthorn.fleet.roster import MAX_GATEWAYS, Gateway, Roster
 from quickthorn.fleet.transfer import pieces_of
-from quickthorn.model.bundle import Bundle, default_bundle
+from quickthorn.model.bundle import Bundle
 from quickthorn.outputs.connection import WINDOW, Connection, Message
+from quickthorn.shipped import bundle_path
 
 POLL_S = 0.2
 SILENT = "check its updates.trusted_keys, and that the broker's ACL lets it read the update topics"
@@ -37,7 +36,7 @@ class Outcome(NamedTuple):
 
 def read_bundle(location: str) -> tuple[bytes, list[str]]:
     """Its bytes, checked against its own hashes, and its models' labels. None of its code is run."""
-    with (default_bundle() if location == DEFAULT_MODEL else Path(location)).open("rb") as file:
+    with bundle_path(location).open("rb") as file:
         content = file.read(protocol.MAX_BUNDLE_BYTES + 1)
     if len(content) > protocol.MAX_BUNDLE_BYTES:
         raise InputError(
@@ -56,8 +55,10 @@ class Rollout:
 
     def __init__(self, connection: Connection, config: Config, gateways: Sequence[str]) -> None:
         for name in gateways:
-            if not re.fullmatch(r"[\w.-]{1,64}", name):
-                raise InputError(f"{name!r} is not a gateway's name: give one --gateway each, as `watch` shows them")
+            try:
+                Config(gateway=name)
+            except InputError as error:
+                raise InputError(f"{name!r} is not a gateway's name: {error}") from None
         if not config.mqtt.retain:
             raise InputError("deploy leaves the bundle on the broker as retained messages, and mqtt.retain is false")
         self._connection, self._config = connection, config

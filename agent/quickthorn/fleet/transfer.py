@@ -55,15 +55,15 @@ def _fetch_window(connection: Connection, topics: Sequence[str], wanted: Callabl
             connection.unsubscribe(topic)
 
 
-def copy_checked(pieces: Iterator[bytes], offer: Offer, file: BinaryIO) -> None:
-    """Raises unless what was written is exactly what the offer's signature covers."""
+def checked(pieces: Iterator[bytes], offer: Offer) -> Iterator[bytes]:
+    """Passes them on, and raises at the end unless they were exactly what the offer's signature covers."""
     digest, size_bytes = hashlib.sha256(), 0
     for piece in pieces:
         size_bytes += len(piece)
         if size_bytes > offer.size_bytes:
             break
         digest.update(piece)
-        file.write(piece)
+        yield piece
     if (size_bytes, digest.hexdigest()) != (offer.size_bytes, offer.sha256):
         raise QuickthornError("the bundle is not the one that was signed, so it was altered or damaged")
 

@@ -1,43 +1,56 @@
-"""Runs a bundle in a process of its own first, where a crash or a hang does no harm."""
+"""Checks an update in a process of its own.
+
+A crash or a hang does no harm there, and the 8 MB that cryptography takes are given back.
+"""
 
 import signal
 import subprocess
 import sys
 
-import numpy as np
-
 from quickthorn.errors import InputError, QuickthornError
-from quickthorn.model import load_models
+from quickthorn.fleet.keys import PublicKey, verify
+from quickthorn.fleet.protocol import PURPOSE
 
 TIMEOUT_S = 30
 PASSED = "passed"
+FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT, signal.SIGTRAP, signal.SIGSYS)
 BATCH_SIZES = (1, 7, 64, 1000)
-EXTREMES = (0, 1, -1, 3e38, -3e38, np.inf, -np.inf, np.nan)
+EXTREMES = (0, 1, -1, 3e38, -3e38, float("inf"), float("-inf"), float("nan"))
 
 
-def try_out(path: str, descriptor: int) -> None:
-    """Raises unless the bundle that `path` names through `descriptor` loads, passes its self-test and scores."""
+def descriptor_path(descriptor: int) -> str:
+    return f"/proc/self/fd/{descriptor}"
+
+
+def try_out(signed_offer: bytes, key: PublicKey, bundle_descriptor: int | None = None) -> None:
+    """Check the signature, and only then that the bundle loads, passes its self-test and scores odd rows.
+
+    An InputError is the update's fault. After any other error it may pass another time.
+    """
+    descriptors = [] if bundle_descriptor is None else [bundle_descriptor]
     # Without -P, Python would look for modules in the working folder first.
-    command = [sys.executable, "-P", "-m", __name__, path]
+    command = [sys.executable, "-P", "-m", __name__, key, *map(descriptor_path, descriptors)]
     try:
         done = subprocess.run(
-            command,
-            pass_fds=[descriptor],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=TIMEOUT_S,
-            check=False,
+            command, input=signed_offer, pass_fds=descriptors, capture_output=True, timeout=TIMEOUT_S, check=False
         )
     except subprocess.TimeoutExpired:
-        raise QuickthornError(f"the bundle did not finish its trial in {TIMEOUT_S} s") from None
-    if done.returncode < 0:
-        raise InputError(f"the bundle crashed in its trial ({signal.strsignal(-done.returncode)})")
+        raise QuickthornError(f"its trial did not finish in {TIMEOUT_S} s") from None
     verdict = done.stdout.decode(errors="replace").strip()
+    if -done.returncode in FAULTS:
+        raise InputError(f"the bundle crashed in its trial ({signal.strsignal(-done.returncode)})")
+    if done.returncode or not verdict:
+        last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise QuickthornError(f"its trial ended early ({last_words or f'status {done.returncode}'})")
     if verdict != PASSED:
-        raise InputError(verdict or "the bundle ended its trial early")
+        raise InputError(verdict)
 
 
 def _score_odd_rows(path: str) -> None:
+    import numpy as np
+
+    from quickthorn.model import load_models
+
     for model in load_models(path):
         for size in BATCH_SIZES:
             # Scattered over nine orders of magnitude. NumPy's random module would be slower to import than all this.
@@ -46,14 +59,16 @@ def _score_odd_rows(path: str) -> None:
             model.attack_scores(rows.reshape(size, -1))
 
 
-def _main(path: str) -> None:
+def _main(key: str, path: str = "") -> None:
     try:
-        _score_odd_rows(path)
-    except Exception as error:
-        print(str(error).replace(path, "the bundle"))
+        verify(PURPOSE, sys.stdin.buffer.read(), [PublicKey(key)])
+        if path:
+            _score_odd_rows(path)
+    except InputError as error:
+        print(str(error).replace(path, "the bundle") if path else error)
     else:
         print(PASSED)
 
 
 if __name__ == "__main__":
-    _main(sys.argv[1])
+    _main(*sys.argv[1:])

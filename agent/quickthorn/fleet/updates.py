@@ -3,9 +3,10 @@
 import logging
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -16,6 +17,7 @@ from quickthorn.fleet.keys import PublicKey
 from quickthorn.fleet.protocol import EVERY_GATEWAY, OFFER_LEAF, REPORT_LEAF, Report, offer_id
 from quickthorn.fleet.store import Store
 from quickthorn.fleet.transfer import POLL_S, Abandoned, fetch
+from quickthorn.fleet.trial import try_out
 from quickthorn.model import Model
 from quickthorn.outputs.connection import Message
 from quickthorn.service.parts import Plugin, Telemetry
@@ -27,9 +29,13 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+MAX_UNCHECKED = 16
+PAUSE_S = 1.0
+"""After a bad signature, so that forged offers cannot keep a core busy."""
+
 
 class Updates(Plugin):
-    """Offers are judged on the loop's thread. Fetching, trying and loading are the worker's, one update at a time."""
+    """The loop's thread decides. One thread checks signatures, and another fetches, tries and loads."""
 
     def __init__(self, agent: "Agent") -> None:
         if agent.connection is None:
@@ -40,6 +46,8 @@ class Updates(Plugin):
         self._wanted: Update | None = None
         self._last_report: Report | None = None
         self._closing = threading.Event()
+        self._unchecked: set[bytes] = set()
+        self._checker = ThreadPoolExecutor(1, "signatures")
         self._worker = ThreadPoolExecutor(1, "updates")
         self._installer: Installer | str
         """Or why there can be none."""
@@ -70,6 +78,7 @@ class Updates(Plugin):
 
     def close(self) -> None:
         self._closing.set()
+        self._checker.shutdown(cancel_futures=True)
         self._worker.shutdown(cancel_futures=True)
         if isinstance(self._installer, str):
             return
@@ -82,29 +91,54 @@ class Updates(Plugin):
     def _configured_keys(self) -> tuple[PublicKey, ...]:
         return self._agent.config.updates.trusted_keys if self._agent.config.updates else ()
 
-    def _on_offer(self, message: Message) -> None:
+    def _on_offer(self, message: Message, *, genuine: bool = False) -> None:
         if not message.payload:  # `deploy` has withdrawn an offer
             return
         try:
-            self._consider(Update(message.payload, self._trusted, self._names), message.retained)
+            update = Update(message.payload, self._trusted)
+            if update.offer.gateway not in self._names:
+                raise InputError(f"it is meant for the gateway {update.offer.gateway}")
+            if isinstance(installer := self._installer, str):
+                raise InputError(installer)
+            if not self._is_new(installer, update):
+                self._answer_old(installer, message)
+            elif genuine:
+                self._wanted = update
+                self._worker.submit(guarded, self._install, installer, update)
+            elif len(self._unchecked) >= MAX_UNCHECKED:
+                raise InputError("too many offers are waiting to be checked")
+            elif update.payload not in self._unchecked:
+                self._unchecked.add(update.payload)
+                self._publish(report(update.payload, "fetching"))
+                self._checker.submit(guarded, self._check_signature, message, update)
         except InputError as error:
             self._conclude(report(message.payload, "refused", error))
 
-    def _consider(self, update: Update, retained: bool) -> None:
-        if isinstance(installer := self._installer, str):
-            raise InputError(installer)
-        wanted, serials = self._wanted, installer.store.record.serials
-        latest = max(wanted.offer.serial if wanted else 0, *(serials.get(key, 0) for key in self._trusted))
-        if update.offer.serial > latest:
-            self._wanted = update
-            self._publish(report(update.payload, "fetching"))
-            self._worker.submit(guarded, self._install, installer, update)
-        elif wanted and wanted.payload == update.payload:
-            self._publish(report(update.payload, "fetching"))
-        elif installer.outcome and installer.outcome.offer == offer_id(update.payload):
+    def _is_new(self, installer: Installer, update: Update) -> bool:
+        serials = [installer.store.record.serials.get(key, 0) for key in self._trusted]
+        return update.offer.serial > max(self._wanted.offer.serial if self._wanted else 0, *serials)
+
+    def _answer_old(self, installer: Installer, message: Message) -> None:
+        if self._wanted and self._wanted.payload == message.payload:
+            self._publish(report(message.payload, "fetching"))
+        elif installer.outcome and installer.outcome.offer == offer_id(message.payload):
             self._publish(installer.outcome)
-        elif not retained:  # the broker still holds the fleet's offer after this gateway has had a newer one
+        elif not message.retained:  # the broker still holds the fleet's offer after this gateway has had a newer one
             raise InputError("it is a replay: this gateway has had a newer update")
+
+    def _check_signature(self, message: Message, update: Update) -> None:
+        try:
+            try_out(update.payload, update.key)
+        except (QuickthornError, OSError) as error:
+            self._on_loop(partial(self._conclude, report(update.payload, "refused", error)))
+            self._closing.wait(PAUSE_S)
+        else:
+            self._on_loop(partial(self._on_offer, message, genuine=True))
+        finally:
+            self._unchecked.discard(update.payload)
+
+    def _on_loop(self, call: Callable[[], None]) -> None:
+        self._agent.call_soon(lambda: None if self._closing.is_set() else call())
 
     def _install(self, installer: Installer, update: Update) -> None:
         def wanted() -> bool:
@@ -117,7 +151,7 @@ class Updates(Plugin):
             return
         except (QuickthornError, OSError) as error:
             outcome = report(update.payload, "refused", error)
-        self._agent.call_soon(lambda: self._finish(update, outcome))
+        self._on_loop(partial(self._finish, update, outcome))
 
     def _finish(self, update: Update, outcome: Report) -> None:
         if self._wanted is update:
@@ -127,7 +161,7 @@ class Updates(Plugin):
     def _restore(self, installer: Installer) -> None:
         with suppress(Abandoned):
             installer.restore(self._trusted, self._swap)
-            self._agent.call_soon(self.on_connect)
+            self._on_loop(self.on_connect)
 
     def _swap(self, models: Sequence[Model] | None) -> None:
         """Have the loop swap them in between two batches, and wait for its answer."""
@@ -141,7 +175,7 @@ class Updates(Plugin):
                 except Exception as error:
                     answer.set_exception(InputError(str(error)))
 
-        self._agent.call_soon(swap)
+        self._on_loop(swap)
         while not wait([answer], POLL_S).done:
             if self._closing.is_set() and answer.cancel():
                 raise Abandoned

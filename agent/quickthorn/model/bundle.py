@@ -6,7 +6,6 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import msgspec
 
@@ -27,10 +26,6 @@ BundleLocation = str | os.PathLike[str] | bytes
 
 class _Versioned(msgspec.Struct):
     format_version: int
-
-
-def default_bundle() -> Path:
-    return bundle_path("default")
 
 
 class _ShortReads(io.BufferedReader):

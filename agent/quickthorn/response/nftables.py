@@ -23,7 +23,7 @@ SETS = {
     "addresses6": ("ipv6_addr", "ip6 saddr"),
     "neighbours4": ("ether_addr . ipv4_addr", "ether saddr . ip saddr"),
     "neighbours6": ("ether_addr . ipv6_addr", "ether saddr . ip6 saddr"),
-    "devices": ("ether_addr", "meta protocol { ip, ip6 } ether saddr"),
+    "forgers": ("ether_addr", "meta protocol { ip, ip6 } ether saddr"),
 }
 
 
@@ -82,7 +82,7 @@ def _element(block: Block) -> tuple[str, str]:
     """Its set and its key. Both parts are spelled anew from their bytes, so no text can reach the script."""
     mac = block.mac and parse_mac(block.mac)
     if block.address is None:
-        return "devices", str(mac)
+        return "forgers", str(mac)
     address = ip_address(ip_address(block.address).packed)
     return (
         (f"neighbours{address.version}", f"{mac} . {address}") if mac else (f"addresses{address.version}", str(address))
