@@ -51,6 +51,7 @@ class Result(Struct, kw_only=True):
     precision: float | None
     recall: float | None
     f1: float | None
+    f1_at_real_share: float | None = None
     auc: float | None
     false_positives: int
     false_negatives: int
@@ -81,6 +82,11 @@ class Trial:
     """By result title, the mean over folds."""
 
     @property
-    def title(self) -> str:
+    def part(self) -> str:
+        """What tells it from the other trials of its study, if there are any."""
         attack = self.attack if self.experiment.task == "per-attack" else ""
-        return ": ".join(filter(None, (self.experiment.name, attack))) or self.results[0].dataset
+        return ": ".join(filter(None, (self.experiment.name, attack)))
+
+    @property
+    def title(self) -> str:
+        return self.part or self.results[0].dataset

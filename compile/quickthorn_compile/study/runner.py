@@ -111,7 +111,7 @@ def run_trial(data: Dataset, attack: str, experiment: Experiment, *, cost: bool)
         return trial
     # Private fits go first, so that a learner with no private form is refused before time is spent.
     entries = [(learner, epsilon) for epsilon in (*experiment.epsilon, None) for learner in experiment.learners]
-    scored = _score_all(data, folds, entries, host_target() if cost else None, f"{experiment.name} {attack}".strip())
+    scored = _score_all(data, folds, entries, host_target() if cost else None, trial.part)
     for learner in experiment.learners:
         for epsilon in (None, *experiment.epsilon):
             scores = scored[learner, epsilon]
@@ -151,7 +151,7 @@ def _score_all(
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task("", total=len(calls))
         for number, (learner, epsilon) in enumerate(entries, 1):
-            doing = printable(learner if title == "all" else f"{title.removesuffix(' all')}: {learner}")
+            doing = printable(f"{title}: {learner}" if title else learner)
             progress.update(bar, description=escape(doing))
             if not console.is_terminal and epsilon is None:
                 log.info("%s (%d of %d)", doing, number, len(entries))

@@ -59,7 +59,4 @@ def print_summary(trials: list[Trial]) -> None:
             rates = [fraction(getattr(result, name)) for name in METRICS]
             errors = [f"{result.false_positives:,}", f"{result.false_negatives:,}"]
             table.add_row(result.title, *rates, *errors, *(cost_cells(result) if with_cost else []))
-        title = (
-            trial.title if trial.attack in trial.title or trial.attack == "all" else f"{trial.title}: {trial.attack}"
-        )
-        console.print(Text(f"\n{printable(title)}", "bold"), table)
+        console.print(Text(f"\n{printable(trial.title)}", "bold"), table)
