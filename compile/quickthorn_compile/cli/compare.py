@@ -36,6 +36,12 @@ def compare(
     epsilon: Annotated[
         list[str] | None, typer.Option(metavar="E,E", help="Also train with each differential-privacy budget.")
     ] = None,
+    bounds: shared.Bounds = None,
+    unit: shared.Unit = None,
+    device_rows: shared.DeviceRows = None,
+    repeats: Annotated[
+        int | None, typer.Option(metavar="N", help="Draw the folds and any noise anew N times. [default: 1]")
+    ] = None,
     split: Annotated[
         str | None, typer.Option(metavar="HOW", help="stratified, shuffled, group or time. [default: stratified]")
     ] = None,

@@ -31,3 +31,8 @@ Params = Annotated[
     list[str] | None, _option("NAME=VALUE", "A parameter of the learner, such as max_depth=6.", "--param")
 ]
 Seed = Annotated[int | None, _option("N", "Seeds the folds, the sampling and the learners. [default: 0]")]
+Bounds = Annotated[
+    list[str] | None, _option("NAME=LOW:HIGH", "With --epsilon: a feature's public range, or A|B|C; * is a wildcard.")
+]
+Unit = Annotated[str | None, _option("UNIT", "What --epsilon protects: a row, or a device of --group. [default: row]")]
+DeviceRows = Annotated[int | None, _option("N", "With --unit device: the most rows used of each. [default: 10]")]

@@ -35,6 +35,9 @@ def train(
     epsilon: Annotated[
         float | None, typer.Option(metavar="E", help="Train with this differential-privacy budget.")
     ] = None,
+    bounds: shared.Bounds = None,
+    unit: shared.Unit = None,
+    device_rows: shared.DeviceRows = None,
     folds: Annotated[
         int, typer.Option(metavar="N", min=0, help="Cross-validate first; captures are split by network.")
     ] = 0,

@@ -22,9 +22,9 @@ _LABEL_NAME = re.compile(
     r"(label|class|classification|target|category|cat|attack|anomaly|anomalous|malicious|outcome|y)s?"
     r"(_?(type|subtype|cat|category|name|label|binary|multi|multiclass|class|family|id|code|encoded|\d+))?"
 )
-_BENIGN_WORD = re.compile(r"(benign|normal|legitimate|legit)(_?traffic)?")
+BENIGN_WORD = re.compile(r"(benign|normal|legitimate|legit)(_?traffic)?")
 _BENIGN_PART = re.compile(r"benign|(?<![a-z])normal(?![a-z])")
-_UNLABELLED_WORDS = {"background", "unknown", "unlabeled", "unlabelled"}
+UNLABELLED_WORDS = {"background", "unknown", "unlabeled", "unlabelled"}
 _YES_NO = {"0": False, "1": True, "no": False, "yes": True}
 
 
@@ -52,7 +52,7 @@ def _values(column: pd.Series) -> list[str]:
 
 
 def _benign_words(column: pd.Series) -> list[str]:
-    return [value for value in _values(column) if _BENIGN_WORD.fullmatch(snake_case(_folded(value)))]
+    return [value for value in _values(column) if BENIGN_WORD.fullmatch(snake_case(folded_label(value)))]
 
 
 def _plainly_benign(column: pd.Series) -> NDArray[np.bool_] | None:
@@ -81,7 +81,7 @@ def _choose_column(frame: pd.DataFrame) -> str:
     raise InputError(f"no column looks like a label: name it with --label (the last ones are {listed(last_first, 5)})")
 
 
-def _folded(value: str) -> str:
+def folded_label(value: str) -> str:
     value = unicodedata.normalize("NFKC", value)
     number = parse_number(value.strip())
     return " ".join(value.casefold().split()) if number is None else f"{number:.15g}"
@@ -90,10 +90,10 @@ def _folded(value: str) -> str:
 def _benign_rows(frame: pd.DataFrame, name: str, benign: Sequence[str]) -> NDArray[np.bool_] | None:
     values = _values(frame[name])
     if benign:
-        if absent := [value for value in benign if _folded(value) not in map(_folded, values)]:
+        if absent := [value for value in benign if folded_label(value) not in map(folded_label, values)]:
             raise InputError(f"column {name!r} has no class {absent[0]!r}: it holds {listed(values)}")
-        wanted = set(map(_folded, benign))
-        return np.asarray(as_text(frame[name]).isin([value for value in values if _folded(value) in wanted]))
+        wanted = set(map(folded_label, benign))
+        return np.asarray(as_text(frame[name]).isin([value for value in values if folded_label(value) in wanted]))
     # A detailed label, such as IoT-23's, leaves it to the coarse one beside it to say what is benign.
     found = (_plainly_benign(frame[column]) for column in [name, *label_columns(frame)])
     return next((rows for rows in found if rows is not None), None)
@@ -117,10 +117,10 @@ def read_labels(
         raise InputError(
             f"column {name!r} " + (f"is no label: it has {count:,} different values" if count else "is empty")
         )
-    present = set(map(_folded, values))
-    benign = benign or [value for value in known_benign if _folded(value) in present]
+    present = set(map(folded_label, values))
+    benign = benign or [value for value in known_benign if folded_label(value) in present]
     is_benign = _benign_rows(frame, name, benign)
-    if is_benign is None and present <= set(map(_folded, known_attacks)):
+    if is_benign is None and present <= set(map(folded_label, known_attacks)):
         is_benign = np.zeros(len(frame), np.bool_)
     if is_benign is None and len(values) == 1:
         raise InputError(f"{name!r} holds only {values[0]!r}: add a table of benign rows, or name it with --benign")
@@ -129,14 +129,14 @@ def read_labels(
     text = as_text(frame[name])
     spellings: dict[str, str] = {}
     for value in text[~is_benign].value_counts().index:
-        if value.casefold() not in _UNLABELLED_WORDS:
-            spellings.setdefault(_folded(value), value)
+        if value.casefold() not in UNLABELLED_WORDS:
+            spellings.setdefault(folded_label(value), value)
     if not benign and (unclear := [value for key, value in spellings.items() if _BENIGN_PART.search(key)]):
         raise InputError(f"is the class {unclear[0]!r} benign too? Name all that are with --benign")
     if BENIGN in spellings:
         raise InputError(f"the class {spellings[BENIGN]!r} cannot be an attack: add it to --benign")
     order = {folded: code for code, folded in enumerate(sorted(spellings), 1)}
-    codes = text.map({value: order.get(_folded(value), UNLABELLED) for value in values}).astype("float64")
+    codes = text.map({value: order.get(folded_label(value), UNLABELLED) for value in values}).astype("float64")
     attacks = [spellings[folded] for folded in order]
     if len(attacks) == 1 and attacks[0].casefold() in _YES_NO:
         attacks = ["attack"]

@@ -3,9 +3,8 @@
 import logging
 
 from quickthorn.features import missing_features
-
 from quickthorn.text import printable
-from quickthorn_compile.codegen import Built, build_bundle
+from quickthorn_compile.codegen import Built, ModelSource, build_bundle
 from quickthorn_compile.data import Dataset, load_dataset
 from quickthorn_compile.data.describe import describe, giveaway_warnings
 from quickthorn_compile.data.giveaways import find_giveaways
@@ -26,11 +25,14 @@ def train_from_tables(job: Job) -> None:
     sources = []
     for attack, rows in tasks(data, job):
         held_out = {"cross_validation": cross_validate(rows, attack, job)} if job.folds else {}
-        trained = fit(rows, job.learner, job, job.epsilon)
-        # No privacy budget covers held-out scores or the table's class names, so they stay out of a private bundle.
-        training = trained.training | (held_out | labels if job.epsilon is None else {})
+        trained = fit(rows, job.learner, job)
+        training = trained.training | held_out | labels
         name = f"{job.learner}-{attack}" if job.task == "per-attack" else job.learner
         sources.append(trained.source(name, input=data.input, training=training))
+    write_bundle(sources, job)
+
+
+def write_bundle(sources: list[ModelSource], job: Job) -> None:
     for built in build_bundle(sources, job.output, job.target, job.backend):
         _announce(built)
     log.info("wrote %s for %s", printable(job.output), ", ".join(job.target))

@@ -29,7 +29,7 @@ _PREDICTED_ROWS = 65_536
 
 FITTERS = {
     "plain": "quickthorn_compile.learners.fitting:fit_plain",
-    "private": "quickthorn_compile.privacy:fit_private",
+    "private": "quickthorn_compile.privacy.fitting:fit_private",
 }
 """Each is called as (data, learner, settings), with epsilon too if private, and gives a Trained."""
 

@@ -25,6 +25,16 @@ class Settings(Reading, frozen=True, kw_only=True):
     params: tuple[str, ...] = ()
     """For the estimators: `name=value` for all of them, or `learner.name=value` for one."""
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
+    bounds: tuple[str, ...] = ()
+    """For private training: `name=low:high`, or `name=a|b|c` for text. The name may have wildcards."""
+    unit: Literal["row", "device"] = "row"
+    """What epsilon protects."""
+    device_rows: Annotated[int, Meta(ge=1, le=10**6)] | None = None
+
+    def refuse_privacy_options(self) -> None:
+        """For a run with no epsilon, whose user must not think it private."""
+        if self.bounds or self.unit != "row" or self.device_rows:
+            raise InputError("--bounds, --unit and --device-rows apply only to private training: add --epsilon")
 
     @property
     def selection(self) -> Selection | None:

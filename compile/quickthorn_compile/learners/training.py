@@ -50,6 +50,10 @@ def train_bundle(job: Job) -> None:
     check_output(Path(job.output), job.paths)
     kind = kind_of(job.paths)
     trainer = TRAINERS.get((kind, job.input)) or TRAINERS[kind, None]
+    if job.epsilon is None:
+        job.refuse_privacy_options()
+    elif trainer == _TABLES:
+        trainer = "quickthorn_compile.privacy.training:train_private"
     resolve_name(trainer)(msgspec.structs.replace(job, learner=learner.name))
 
 

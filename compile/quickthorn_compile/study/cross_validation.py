@@ -13,8 +13,7 @@ from quickthorn_compile.study.summary import print_summary
 
 def cross_validate(data: Dataset, attack: str, job: Job) -> dict[str, object]:
     """Print the scores, and return them for the bundle's training summary."""
-    chosen = {"learners": [job.learner], "epsilon": job.epsilon and [job.epsilon]}
-    experiment = Experiment.parse(msgspec.structs.asdict(job) | chosen)
+    experiment = Experiment.parse(msgspec.structs.asdict(job) | {"learners": [job.learner]})
     trial = run_trial(data, attack, experiment, cost=False)
     if not trial.results:
         raise InputError(f"{data.name} has too few different rows to cross-validate: leave --folds out")

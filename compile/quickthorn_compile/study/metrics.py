@@ -44,6 +44,15 @@ def false_negatives(confusion: NDArray[np.int64]) -> int:
     return int(confusion[1:, 0].sum())
 
 
+def f1_at_share(confusion: NDArray[np.int64], share: float) -> float | None:
+    """Of attack against benign, at the same recall and false-positive rate, if attacks were this share of the rows."""
+    benign, attacks = int(confusion[0].sum()), int(confusion[1:].sum())
+    if not (benign and attacks):
+        return None
+    found = share * (1 - false_negatives(confusion) / attacks)
+    return 2 * found / (found + share + (1 - share) * false_positives(confusion) / benign)
+
+
 def curves(is_attack: NDArray[np.bool_], scores: NDArray[np.floating]) -> Curves | None:
     """Attack against benign at every threshold, or None where the rows are all one or the other."""
     if is_attack.all() or not is_attack.any():

@@ -28,6 +28,8 @@ class Experiment(Settings, frozen=True, kw_only=True):
     folds: Annotated[int, Meta(ge=2, le=100)] = 5
     repeats: Annotated[int, Meta(ge=1, le=1000)] = 1
     """How many times the folds are drawn anew."""
+    real_share: Annotated[float, Meta(gt=0, lt=1)] | None = None
+    """The share of attacks in real traffic, where the table's is higher. F1 is worked out for it too."""
 
     @property
     def splitting(self) -> Split:
@@ -87,6 +89,8 @@ def _experiment(values: dict[str, object], files: list[Path], folders: list[Path
     learners = tuple(dict.fromkeys(find_learner(name).name for name in names))
     for name in learners:
         check_task(LEARNERS[name], experiment)
+    if not experiment.epsilon:
+        experiment.refuse_privacy_options()
     epsilon = tuple(sorted(set(experiment.epsilon)))
     return msgspec.structs.replace(experiment, data=data, learners=learners, epsilon=epsilon)
 

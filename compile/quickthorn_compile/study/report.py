@@ -14,7 +14,7 @@ from quickthorn_compile.study.plan import Study
 from quickthorn_compile.study.results import Result, Trial
 from quickthorn_compile.study.summary import METRIC_NAMES, NOTHING, cost_cells, duration, fraction, headline_results
 
-SECTIONS: tuple[str, ...] = ()
+SECTIONS: tuple[str, ...] = ("quickthorn_compile.privacy.report:privacy_section",)
 """Further parts of a trial's section, as "module:function". Each takes the Trial and gives blocks."""
 
 NEAR_BEST_F1 = 0.005

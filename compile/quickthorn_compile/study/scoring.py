@@ -66,6 +66,9 @@ def summarise(
     """Rates come from the counts of all folds together, so that a fold weighs as much as it has rows."""
     confusion = np.sum([score.confusion for score in scores], axis=0)
     folds = [metrics.figures(score.confusion, score.curves) for score in scores]
+    if share := experiment.real_share:
+        for fold, score in zip(folds, scores, strict=True):
+            fold["f1_at_real_share"] = metrics.f1_at_share(score.confusion, share)
     known = {name: [value for fold in folds if (value := fold[name]) is not None] for name in folds[0]}
     chosen = Counter(name for score in scores for name in score.features)
     count = round(float(np.median([len(score.features) for score in scores])))
@@ -88,6 +91,7 @@ def summarise(
         precision=rates["precision"],
         recall=rates["recall"],
         f1=rates["f1"],
+        f1_at_real_share=float(np.mean(known["f1_at_real_share"])) if known.get("f1_at_real_share") else None,
         auc=float(np.mean(known["auc"])) if known["auc"] else None,
         false_positives=metrics.false_positives(confusion),
         false_negatives=metrics.false_negatives(confusion),

@@ -1,0 +1,63 @@
+"""Public ranges of the features that Quickthorn knows by name. They follow from what each one means, not from data.
+
+A range need not hold every value: what lies beyond it is clipped, which costs accuracy and never privacy.
+"""
+
+import re
+from typing import NamedTuple
+
+from quickthorn.meter.cic_names import CIC_FEATURES
+from quickthorn.meter.host_features import HOST_FEATURES
+
+
+class Range(NamedTuple):
+    low: float
+    high: float
+
+
+FIELD_8, FIELD_16 = 255, 65_535
+FLOW_TIMEOUT_US = 120e6
+GIGABIT_BYTES_S = 125e6
+GIGABIT_PACKETS_S = 1.5e6
+"""Of the smallest Ethernet frames."""
+FLOW_PACKETS = 1e6
+"""About what 100 Mbit/s of full frames comes to within the flow time-out."""
+FLOW_BYTES = 1500 * FLOW_PACKETS
+TCP_HEADER_BYTES = 60
+
+_CIC = {
+    r"destination_port|init_win_bytes_.*": FIELD_16,
+    r"protocol|icmp_.*": FIELD_8,
+    r"flow_duration|.*_iat_.*|(active|idle)_.*|total_tcp_flow_time": FLOW_TIMEOUT_US,
+    r"packet_length_variance": (FIELD_16 / 2) ** 2,
+    r".*packet_length.*|average_packet_size|.*_segment_size": FIELD_16,
+    r"min_seg_size_forward": TCP_HEADER_BYTES,
+    r"flow_bytes_s|.*_bulk_rate": GIGABIT_BYTES_S,
+    r".*_packets_s": GIGABIT_PACKETS_S,
+    r".*_header_length": TCP_HEADER_BYTES * FLOW_PACKETS,
+    r"total_length_.*|.*_bytes(_bulk)?": FLOW_BYTES,
+    r".*_packets(_bulk)?|.*_flags|.*_flag_count|act_data_pkt_fwd|down_up_ratio": FLOW_PACKETS,
+}
+_HOST = {
+    r".*_share_\d+s|one_.*|group|.*_port": 1,
+    r"loose_size_.*": FIELD_16,
+    r".*bytes_\d+s|(sent|back)_per_.*": GIGABIT_BYTES_S,
+    r".*": GIGABIT_PACKETS_S,
+}
+_ZEEK = {
+    "id.resp_p": FIELD_16,
+    "duration": 3600,
+    **dict.fromkeys(("orig_pkts", "resp_pkts"), FLOW_PACKETS),
+    **dict.fromkeys(("orig_bytes", "resp_bytes", "orig_ip_bytes", "resp_ip_bytes", "missed_bytes"), FLOW_BYTES),
+}
+
+
+def _by_pattern(names: tuple[str, ...], highs: dict[str, float]) -> dict[str, float]:
+    """The first pattern that fits a name counts."""
+    return {name: high for pattern, high in reversed(highs.items()) for name in names if re.fullmatch(pattern, name)}
+
+
+PUBLIC_RANGES = {
+    name: Range(0, high)
+    for name, high in (_ZEEK | _by_pattern(tuple(HOST_FEATURES), _HOST) | _by_pattern(CIC_FEATURES, _CIC)).items()
+}

@@ -1,0 +1,40 @@
+"""`quickthorn train --epsilon`. What it logs comes from the options, the header and the noisy answers alone."""
+
+import logging
+
+from quickthorn.errors import InputError
+from quickthorn.text import printable
+from quickthorn_compile.learners.catalogue import find_learner
+from quickthorn_compile.learners.deploy import write_bundle
+from quickthorn_compile.learners.training import Job
+from quickthorn_compile.privacy.fitting import check_private, fit_private
+from quickthorn_compile.privacy.loading import load_row_by_row
+
+log = logging.getLogger(__name__)
+
+WEAK_BELOW = 100
+"""Units of the rarer class times epsilon, below which noise decides much of the model."""
+EMPTY_FROM = 10
+"""An epsilon from which the guarantee allows odds of over 20,000 to 1."""
+
+
+def train_private(job: Job) -> None:
+    assert job.epsilon is not None
+    check_private(job.learner, job)
+    if job.folds:
+        raise InputError("--folds has no private form, since each fold would spend the budget again: see `compare`")
+    if job.duplicates == "drop" or job.attack_share:
+        raise InputError("dropping duplicates or drawing a share of attacks has no private form")
+    data = load_row_by_row(job)
+    trained = fit_private(data, find_learner(job.learner), job, job.epsilon)
+    write_bundle([trained.source(input=data.input)], job)
+    unit = "any one row" if job.unit == "row" else f"all the rows of any one {job.group}"
+    log.info(
+        "epsilon %g protects %s; training on the same rows again spends as much more", job.epsilon, printable(unit)
+    )
+    if job.group and job.unit == "row":
+        log.warning("--group alone protects no device: add --unit device")
+    if job.epsilon >= EMPTY_FROM:
+        log.warning("an epsilon of %g promises next to nothing: 1 or less is usual", job.epsilon)
+    if trained.estimator.class_sizes_.min() * trained.estimator.epsilon < WEAK_BELOW:
+        log.warning("one class has few %ss for this epsilon, so expect a poor model: test it on other data", job.unit)
