@@ -3,6 +3,7 @@
 A crash or a hang does no harm there, and the 8 MB that cryptography takes are given back.
 """
 
+import resource
 import signal
 import subprocess
 import sys
@@ -11,7 +12,9 @@ from quickthorn.errors import InputError, QuickthornError
 from quickthorn.fleet.keys import PublicKey, verify
 from quickthorn.fleet.protocol import PURPOSE
 
-TIMEOUT_S = 30
+CPU_LIMIT_S = 30.0
+"""A hang is told by CPU time, since a gateway that is busy with a flood is slow by the clock."""
+TIMEOUT_S = 600
 PASSED = "passed"
 FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT, signal.SIGTRAP, signal.SIGSYS)
 BATCH_SIZES = (1, 7, 64, 1000)
@@ -29,7 +32,7 @@ def try_out(signed_offer: bytes, key: PublicKey, bundle_descriptor: int | None =
     """
     descriptors = [] if bundle_descriptor is None else [bundle_descriptor]
     # Without -P, Python would look for modules in the working folder first.
-    command = [sys.executable, "-P", "-m", __name__, key, *map(descriptor_path, descriptors)]
+    command = [sys.executable, "-P", "-m", __name__, str(CPU_LIMIT_S), key, *map(descriptor_path, descriptors)]
     try:
         done = subprocess.run(
             command, input=signed_offer, pass_fds=descriptors, capture_output=True, timeout=TIMEOUT_S, check=False
@@ -37,6 +40,8 @@ def try_out(signed_offer: bytes, key: PublicKey, bundle_descriptor: int | None =
     except subprocess.TimeoutExpired:
         raise QuickthornError(f"its trial did not finish in {TIMEOUT_S} s") from None
     verdict = done.stdout.decode(errors="replace").strip()
+    if -done.returncode == signal.SIGPROF:
+        raise InputError(f"the bundle did not finish its trial in {CPU_LIMIT_S:.0f} s of CPU time")
     if -done.returncode in FAULTS:
         raise InputError(f"the bundle crashed in its trial ({signal.strsignal(-done.returncode)})")
     if done.returncode or not verdict:
@@ -59,7 +64,9 @@ def _score_odd_rows(path: str) -> None:
             model.attack_scores(rows.reshape(size, -1))
 
 
-def _main(key: str, path: str = "") -> None:
+def _main(cpu_limit_s: str, key: str, path: str = "") -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.setitimer(signal.ITIMER_PROF, float(cpu_limit_s))
     try:
         verify(PURPOSE, sys.stdin.buffer.read(), [PublicKey(key)])
         if path:

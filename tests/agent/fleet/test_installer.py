@@ -46,14 +46,17 @@ def gateway(tmp_path, key, bundles, monkeypatch):
     return gateway
 
 
-def test_a_bundle_that_is_unfit_leaves_the_last_one_now_and_at_the_next_start(gateway, bundles):
+def test_a_bundle_that_is_unfit_leaves_the_last_one_now_and_at_the_next_start(gateway, bundles, monkeypatch):
     def refuse(_):
         raise InputError("needs features")
 
     assert "fails its self-test" in gateway.install(bundles.wrong).detail
     assert gateway.install(bundles.second, swap=refuse).detail == "needs features"
+    with monkeypatch.context() as patch:
+        patch.setattr(trial, "CPU_LIMIT_S", 0.5)
+        assert "did not finish" in gateway.install(bundles.hanging).detail
     assert (gateway.running, gateway.start(), gateway.kept()) == ("first", "first", {bundles.first.read_bytes()})
-    assert gateway.installer.store.record.serials == {gateway.key.public: 3}
+    assert gateway.installer.store.record.serials == {gateway.key.public: 4}
 
 
 def test_what_may_pass_does_not_use_up_the_serial(gateway, bundles, monkeypatch):
@@ -64,9 +67,6 @@ def test_what_may_pass_does_not_use_up_the_serial(gateway, bundles, monkeypatch)
     for pieces in ([content[:-1]], [content, b"more"], [content[:-1] + b"x"]):
         with pytest.raises(QuickthornError, match="not the one that was signed"):
             gateway.install(bundles.second, pieces)
-    monkeypatch.setattr(trial, "TIMEOUT_S", 1)
-    with pytest.raises(QuickthornError, match="did not finish"):
-        gateway.install(bundles.hanging)
     monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(OSError, match="No space"):
         gateway.install(bundles.second)
