@@ -78,7 +78,7 @@ def _check(periods: Sequence[Period], model: Model) -> None:
         raise InputError("there is too little traffic to calibrate from: capture or record some hours of a normal day")
     for period in periods:
         for name in (*model.features, *normal.FEATURES):
-            if period.features.get(name) != FEATURES["host"][name]:
+            if period.features.get(name, -1) != FEATURES["host"].get(name):
                 raise InputError(
                     f"the recording is from a release that lacks {name} or defines it otherwise: record again"
                 )
