@@ -28,12 +28,16 @@ class RunningAgent:
         """Those printed so far."""
         return [json.loads(line) for line in self._out.read_text().split("\n")[:-1]]
 
+    def wait_for_alerts(self, count):
+        self.wait_for(lambda: self._out.read_bytes().count(b"\n") >= count)
+
     def wait_for(self, condition):
         """Gives up at once if the agent has ended."""
 
         def check():
             running = self.process.poll() is None
-            assert (result := condition()) or running, self.log()
+            result = condition()
+            assert result or running, self.log()
             return result
 
         return wait_for(check, explain=lambda: f"{self.log()}{self.alerts()[-5:]}")
@@ -91,10 +95,10 @@ def make_alert(number=0, status="open", **fields):
 
 
 def sweeps(first, count):
-    """Synthetic packets in which one device after another sweeps port 23, 150 s apart."""
+    """Synthetic packets in which one device after another sweeps port 23, a minute apart."""
     rng, parts = np.random.default_rng(first), []
     for number in range(first, first + count):
-        starts_s = SWEEPS_START_S + 150 * number + np.arange(300) / 600
+        starts_s = SWEEPS_START_S + 60 * number + np.arange(300) / 600
         flows = make_flows(rng, starts_s, numbered("10.0.0.0/8", number + 2), internet(rng, 300), 23)
         parts.append(tcp_attempts(flows, reply=RST | ACK))
     return merged(parts)

@@ -11,11 +11,13 @@ from quickthorn.config.mqtt import MqttConfig, check_topic
 from quickthorn.config.values import Host, Mac, Seconds, Section, parse_endpoint
 from quickthorn.errors import InputError
 from quickthorn.fleet.settings import UpdatesConfig
+from quickthorn.ipfix.settings import IpfixConfig
 from quickthorn.response.settings import BlockingConfig
+from quickthorn.sdn.settings import ControllerConfig, EdgeConfig
+from quickthorn.shipped import SHIPPED
 from quickthorn.site import Network
 
 VERSION = 1
-DEFAULT_MODEL = "default"
 
 
 class IgnoreConfig(Section, frozen=True):
@@ -48,7 +50,7 @@ class Config(Section, frozen=True):
     version: Annotated[int, Meta(ge=1)] = VERSION
     gateway: str | None = None
     interfaces: tuple[str, ...] = ()
-    models: tuple[str, ...] = (DEFAULT_MODEL,)
+    models: tuple[str, ...] = ()
     home_networks: tuple[Network, ...] = ()
     devices: dict[Host, Annotated[str, Meta(max_length=100)]] = {}  # noqa: RUF012 (msgspec copies it)
     dhcp_leases: tuple[Path, ...] = ()
@@ -60,6 +62,9 @@ class Config(Section, frozen=True):
     prometheus: PrometheusConfig | None = None
     updates: UpdatesConfig | None = None
     blocking: BlockingConfig | None = None
+    ipfix: IpfixConfig = IpfixConfig()
+    edge: EdgeConfig | None = None
+    controller: ControllerConfig | None = None
 
     def __post_init__(self) -> None:
         if self.gateway is not None and not re.fullmatch(r"[\w.-]{1,64}", self.gateway):
@@ -75,7 +80,7 @@ def load_config(path: Path | None, mqtt_url: str | None = None) -> Config:
         from quickthorn.config.reader import read_settings
 
         config = read_settings(path, Config, VERSION)
-        models = (name if name == DEFAULT_MODEL else str(path.parent / name) for name in config.models)
+        models = (name if name in SHIPPED else str(path.parent / name) for name in config.models)
         config = replace(config, models=tuple(models))
     if mqtt_url is not None:
         config = replace(config, mqtt=replace(config.mqtt, url=mqtt_url))

@@ -23,7 +23,7 @@ METRICS = {
     "malformed_packets": ("malformed_packets_total", "Packets that could not be decoded."),
     "flows": ("flows_total", "Flows seen."),
     "flow_table_fill": ("flow_table_fill_ratio", "Share of the flow table in use."),
-    "window_table_fill": ("window_table_fill_ratio", "Share of the table of host windows in use."),
+    "host_table_fill": ("host_table_fill_ratio", "Share of the table of host windows in use."),
     "incidents": ("incidents_total", "Incidents opened."),
     "open_incidents": ("open_incidents", "Incidents that are open now."),
     "inference_seconds": ("inference_seconds_total", "Time spent in the models."),

@@ -21,7 +21,7 @@ from quickthorn.errors import InputError
 from quickthorn.meter.records import Packets
 from quickthorn.model import BENIGN, Model, load_models
 from quickthorn.outputs.stdout import Printer
-from quickthorn.service.identity import claim_state_dir, gateway_name
+from quickthorn.service.identity import claim_state_dir, default_state_dir, gateway_name
 from quickthorn.service.options import Options
 from quickthorn.service.parts import Source, Telemetry
 from quickthorn.service.plugins import Plugins
@@ -61,7 +61,8 @@ class Agent:
         self.models = self._configured_models = configured_models(options, config)
         self._swapped = False
         self._start_engine()
-        self.state_dir = claim_state_dir(options, cleanup)
+        folder = options.state_dir or (default_state_dir() if self.live and config.mqtt.url else None)
+        self.state_dir = claim_state_dir(folder, cleanup) if folder else None
         self._printer = Printer(self.live)
         cleanup.callback(self._printer.close)
         self.publisher = self._open_publisher(cleanup)
@@ -70,7 +71,6 @@ class Agent:
         cleanup.callback(self.plugins.close)
         self.plugins.open()
         self._check_ignore_list()
-        log.info("%s %s with %s", "Watching" if self.live else "Reading", self._source_names(), self._model_names())
         if self.publisher:
             self.publisher.connection.on_connect.append(partial(self.call_soon, self._on_connect))
             self.publisher.start()
@@ -78,6 +78,9 @@ class Agent:
     @property
     def connected(self) -> bool:
         return self.connection is not None and self.connection.connected
+
+    def announce(self) -> None:
+        log.info("%s %s with %s", "Watching" if self.live else "Reading", self._source_names(), self._model_names())
 
     def topic(self, leaf: str) -> str:
         return self.config.mqtt.topic(self.gateway, leaf)

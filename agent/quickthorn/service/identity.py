@@ -10,7 +10,6 @@ from pathlib import Path
 from quickthorn.config.schema import Config
 from quickthorn.digest import sha256
 from quickthorn.errors import InputError
-from quickthorn.service.options import Options
 
 log = logging.getLogger(__name__)
 
@@ -34,11 +33,8 @@ def _machine_id() -> bytes:
     return b""
 
 
-def claim_state_dir(options: Options, cleanup: ExitStack) -> Path | None:
-    """The folder, locked until `cleanup` runs, or None. A replay has one only if it was given one."""
-    folder = options.state_dir or (_default_state_dir() if options.live else None)
-    if folder is None:
-        return None
+def claim_state_dir(folder: Path, cleanup: ExitStack) -> Path | None:
+    """The folder, locked until `cleanup` runs, or None after a warning."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
@@ -48,12 +44,12 @@ def claim_state_dir(options: Options, cleanup: ExitStack) -> Path | None:
         raise InputError(f"the state folder {folder} is a file: give another with --state-dir") from None
     except OSError as error:
         reason = "another agent is using it" if isinstance(error, BlockingIOError) else error.strerror
-        log.warning("Cannot keep state in %s (%s): a restart loses the alerts not yet sent", folder, reason)
+        log.warning("Cannot keep state in %s (%s): it is kept in memory, where a restart loses it", folder, reason)
         return None
     return folder
 
 
-def _default_state_dir() -> Path:
+def default_state_dir() -> Path:
     if from_systemd := os.environ.get("STATE_DIRECTORY"):
         return Path(from_systemd)
     return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "quickthorn")  # noqa: PTH111

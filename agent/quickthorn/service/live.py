@@ -32,12 +32,15 @@ class LiveLoop:
         self._ticks = 0
         self._stop_at = time.monotonic() + (agent.options.duration_s or math.inf)
 
-    def run(self) -> None:
-        """Until SIGTERM, SIGINT or the end of the duration."""
+    def run(self, early_signals: Iterable[int]) -> None:
+        """Until SIGTERM, SIGINT or the end of the duration. `early_signals` are those that came during start-up."""
         agent, reloader = self._agent, Reloader(self._agent)
         signal.signal(signal.SIGHUP, lambda *_: agent.call_soon(reloader.begin))
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._stop)
+        for early in early_signals:
+            signal.raise_signal(early)
+        agent.announce()
         self._systemd.send("READY=1")
         tick_at = 0.0
         while time.monotonic() < self._stop_at:

@@ -36,13 +36,16 @@ class ReplayLoop:
         # One after the other, since the engine keeps a log's time apart from that of the packets.
         files = (source.read() for source in agent.sources)
         items = chain.from_iterable(_first_seconds(file, duration_s) if duration_s else file for file in files)
+        item = self._next(items)
+        agent.announce()  # only now, so that a file that cannot be read gets its one line and no other
         with Progress(agent.sources) as progress:
-            while (item := self._next(items)) is not None:
+            while item is not None:
                 if alerts := agent.decide(item):
                     progress.erase()
                     agent.emit(alerts)
                 agent.run_pending()
                 progress.update()
+                item = self._next(items)
 
     def _next(self, items: Iterator[Item]) -> Item | None:
         try:

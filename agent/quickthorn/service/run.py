@@ -18,12 +18,13 @@ log = logging.getLogger(__name__)
 
 
 def run_agent(options: Options) -> None:
-    if options.live:
-        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the loop is there to reload
+    early_signals: list[int] = []
+    for number in (signal.SIGHUP, signal.SIGTERM) if options.live else ():
+        signal.signal(number, lambda number, _: early_signals.append(number))
     config = load_config(options.config, options.mqtt)
     with ExitStack() as cleanup:
         agent = Agent(options, config, cleanup)
-        cut_short = _watch(agent)
+        cut_short = _watch(agent, early_signals)
         agent.emit(agent.engine.finish())
         try:
             if agent.publisher:
@@ -38,12 +39,12 @@ def run_agent(options: Options) -> None:
     log.info("%s", closing_words)
 
 
-def _watch(agent: Agent) -> bool:
+def _watch(agent: Agent, early_signals: list[int]) -> bool:
     """Run the loop, and say whether a signal kept it from the end of a file. A pipe has no other end."""
     if agent.live:
         from quickthorn.service.live import LiveLoop
 
-        LiveLoop(agent).run()
+        LiveLoop(agent).run(early_signals)
         return False
     replay = ReplayLoop(agent)
     replay.run()

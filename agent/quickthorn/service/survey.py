@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from quickthorn.alert import KINDS
 from quickthorn.config.schema import Config, IgnoreConfig
@@ -23,7 +23,7 @@ MAX_LEASE_BYTES = 4_000_000
 def _ignore_rule(rule: IgnoreConfig) -> IgnoreRule:
     """`Brute force` means brute_force. The classes of a user's own model are taken as typed."""
     usual = re.sub("[ -]", "_", rule.kind or "").lower()
-    return IgnoreRule(**asdict(rule) | {"kind": usual if usual in KINDS else rule.kind})
+    return IgnoreRule(**asdict(replace(rule, kind=usual) if usual in KINDS else rule))
 
 
 def check_ignored_kinds(site: Site, classes: Collection[str]) -> None:

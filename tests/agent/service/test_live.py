@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import time
+from datetime import datetime
 from pathlib import Path
 
 import psutil
@@ -123,6 +124,44 @@ def test_sighup_reloads_with_no_gap_and_a_bad_config_changes_nothing(network, tm
     assert {alert["device"]["name"] for alert in agent.alerts()} == {"camera"}
     assert len(eve.read_text().splitlines()) == len(agent.alerts())
     assert 1200 <= json.loads(summary.read_text())["packets"] < 1250
+
+
+STEPPED_CLOCK = """
+import signal, time
+from quickthorn.sources.ring import Ring
+
+real_time, real_read, steps = time.time, Ring.read, []
+signal.signal(signal.SIGUSR1, lambda *_: steps.append(time.time_ns()))
+time.time = lambda: real_time() + {step_s} * len(steps)
+
+def read(ring):
+    for packets in real_read(ring):
+        for step_ns in steps:
+            packets["time_ns"][packets["time_ns"] >= step_ns] += {step_s} * 10**9
+        yield packets
+
+Ring.read = read
+"""
+"""A test may not set the machine's clock. On SIGUSR1 this steps what the agent sees of it, packet times included."""
+
+
+@pytest.mark.parametrize("step_s", [10**8, -(10**8)])
+def test_a_clock_step_neither_splits_an_incident_nor_stalls_detection(network, tmp_path, step_s):
+    router, first, second, _ = network.home()
+    (tmp_path / "sitecustomize.py").write_text(STEPPED_CLOCK.format(step_s=step_s))
+    with running_agent(
+        tmp_path, "-i", "br0", namespace=router, env=os.environ | {"PYTHONPATH": str(tmp_path)}
+    ) as agent:
+        agent.wait_for_log("Watching")
+        first.sweep("192.168.77.1")
+        agent.wait_for_alert(src_ip="192.168.77.40")
+        first.sweep("192.168.77.1", range(401, 500))
+        agent.process.send_signal(signal.SIGUSR1)
+        first.sweep("192.168.77.1", range(500, 600))
+        second.sweep("198.51.100.1")
+        later = agent.wait_for_alert(src_ip="192.168.77.41")
+        assert [alert["status"] for alert in agent.alerts()] == ["open", "open"]
+    assert datetime.fromisoformat(later["time"]).timestamp() == pytest.approx(time.time() + step_s, abs=30)
 
 
 def test_systemd_hears_ready_without_the_broker_and_the_watchdog_is_fed(network, tmp_path):
