@@ -8,7 +8,7 @@ version: 1
 ## This gateway's name in topics and alerts. Default: the host name and a suffix from the machine id.
 # gateway: kitchen-pi
 
-## Model bundles. `default` is the one that ships with Quickthorn.
+## Model bundles. `default`, `records` (for --ipfix) and `packet` (for `edge`) ship with Quickthorn.
 # models: [default]
 
 ## Whose devices are ours. Default: the private ranges and the watched interfaces' own networks.
@@ -78,3 +78,18 @@ mqtt:
 #   dry_run: true
 #   duration: 10m
 #   never: [192.168.1.10]
+
+## Who may send flow records to --ipfix or to the controller. Default: loopback and the private ranges.
+# ipfix:
+#   exporters: [192.168.1.1]
+
+## Be the second stage behind `quickthorn controller`, and sign verdicts with this key from `quickthorn keygen`.
+# edge:
+#   key_file: edge.key
+
+## Read only by `quickthorn controller`: the switch port that the edge agent watches, and that agent's public key.
+# controller:
+#   edge_port: 9
+#   edge_keys:
+#     - ed25519:ReplaceThisWithTheLineFromQuickthornKeygen0=
+#   routers: [192.168.1.1]

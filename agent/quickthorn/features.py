@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from quickthorn.meter.host_features import HOST_FEATURES
+from quickthorn.meter.packet_features import PACKET_FEATURES
 
 if TYPE_CHECKING:
     from quickthorn.batch import Input
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
 FEATURES: dict["Input", dict[str, int]] = {
     "host": dict.fromkeys(HOST_FEATURES, 1),
     "flow": {},
-    "packet": {},
+    "packet": dict.fromkeys(PACKET_FEATURES, 1),
     "request": {},
 }
 

@@ -13,7 +13,9 @@ from quickthorn.meter.windows import HostWindows
 from quickthorn.site import Site
 
 WINDOWS_PER_SCOPE = 1024
-TAPS: dict[Input, str] = {}
+TAPS: dict[Input, str] = {
+    "packet": "quickthorn.meter.packet_batch:packet_tap",
+}
 """Input: the maker of its tap, which is called with (features, meter, on_batch)."""
 
 

@@ -43,7 +43,14 @@ LISTED_INCIDENTS = 5
 
 
 def configured_models(options: Options, config: Config) -> list[Model]:
-    return [model for bundle in dict.fromkeys(options.models or config.models) for model in load_models(bundle)]
+    bundles = options.models or config.models or [_suitable_bundle(options, config)]
+    return [model for bundle in dict.fromkeys(bundles) for model in load_models(bundle)]
+
+
+def _suitable_bundle(options: Options, config: Config) -> str:
+    if options.ipfix:
+        return "records"
+    return "packet" if config.edge and options.live else "default"
 
 
 class Agent:
@@ -61,8 +68,13 @@ class Agent:
         self.models = self._configured_models = configured_models(options, config)
         self._swapped = False
         self._start_engine()
-        folder = options.state_dir or (default_state_dir() if self.live and config.mqtt.url else None)
+        folder = options.state_dir or (
+            default_state_dir() if self.live and (config.mqtt.url or options.ipfix) else None
+        )
         self.state_dir = claim_state_dir(folder, cleanup) if folder else None
+        if self.state_dir:
+            for source in self.sources:
+                source.keep_state(self.state_dir)
         self._printer = Printer(self.live)
         cleanup.callback(self._printer.close)
         self.publisher = self._open_publisher(cleanup)

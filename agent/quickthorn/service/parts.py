@@ -1,6 +1,7 @@
 """What the run loop asks of a source and of a plug-in. `registry` lists them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from quickthorn.alert import Alert
@@ -32,6 +33,9 @@ class Source:
     def finish(self) -> Iterator[Packets | Batch]:
         """Live: what it has held back, after the last `read`."""
         return iter(())
+
+    def keep_state(self, folder: Path) -> None:
+        """Called before the first `read`, if the run has a state folder."""
 
     def fileno(self) -> int | None:
         """What to wait on, asked anew before each wait."""

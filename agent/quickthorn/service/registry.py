@@ -14,6 +14,7 @@ SOURCES: dict[str, Wanted] = {
     # each a function of (options, config) that gives a Source, or a list of them
     "service.packet_sources:open_capture": lambda options, _: options.capture is not None,
     "service.packet_sources:open_interfaces": lambda options, config: options.captured_interfaces(config),
+    "ipfix.source:open_collector": lambda options, _: options.ipfix is not None,
 }
 
 PLUGINS: dict[str, Wanted] = {
@@ -24,6 +25,7 @@ PLUGINS: dict[str, Wanted] = {
     "outputs.prometheus:Prometheus": lambda options, config: options.live and config.prometheus,
     "fleet.updates:Updates": lambda options, config: options.live and config.updates is not None,
     "response.blocker:Blocker": lambda options, config: options.live and config.blocking is not None,
+    "sdn.edge:Edge": lambda options, config: options.live and config.edge,
     "recording:Recording": lambda options, _: options.record,
 }
 

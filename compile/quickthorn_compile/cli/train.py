@@ -47,6 +47,10 @@ def train(
     keep_folds: Annotated[
         str | None, typer.Option(metavar="DIR", help="Captures only: keep each fold's bundle in this folder.")
     ] = None,
+    exported: Annotated[
+        bool,
+        typer.Option("--exported", help="Captures only: learn from their flow export, for --ipfix and controller."),
+    ] = False,
     seed: shared.Seed = None,
     target: Annotated[
         list[str] | None, typer.Option(metavar="CPU", help="x86_64, aarch64 or armv7. [default: all three]")

@@ -32,6 +32,7 @@ class Job(Settings, frozen=True, kw_only=True):
     folds: Annotated[int, Meta(ge=0, le=100)] = 0
     leave_out: tuple[str, ...] = ()
     keep_folds: str | None = None
+    exported: bool = False
     target: tuple[Target, ...] = TARGETS
     backend: Literal["auto", "tl2cgen", "vector"] = "auto"
 
@@ -49,6 +50,8 @@ def train_bundle(job: Job) -> None:
         raise InputError("--folds takes 2 or more, or 0 for no cross-validation")
     check_output(Path(job.output), job.paths)
     kind = kind_of(job.paths)
+    if job.exported and (kind != "captures" or job.input not in (None, "host")):
+        raise InputError("--exported trains a host model from captures")
     trainer = TRAINERS.get((kind, job.input)) or TRAINERS[kind, None]
     if job.epsilon is None:
         job.refuse_privacy_options()
@@ -59,10 +62,11 @@ def train_bundle(job: Job) -> None:
 
 def _train_from_captures(job: Job) -> None:
     taken = {"data", "learner", "output", "input", "seed", "folds", "leave_out", "keep_folds", "target", "backend"}
+    taken.add("top" if job.input == "packet" else "exported")
     for field in msgspec.structs.fields(job):
         if field.name not in taken and getattr(job, field.name) != field.default:
             raise InputError(
                 f"--{field.name.removesuffix('s') if field.name == 'params' else field.name} applies to tables, "
                 "not to captures: write a table with `quickthorn flows` and label it"
             )
-    resolve_name("quickthorn_compile.hosts.training:train_host_models")(job)
+    resolve_name("quickthorn_compile.hosts.training:train_from_captures")(job)

@@ -1,0 +1,1 @@
+"""IPFIX and NetFlow: from datagrams to flow records, and from records to what the meter reads."""

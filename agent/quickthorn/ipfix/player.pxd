@@ -1,0 +1,35 @@
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+cdef struct Record:  # records.RECORD
+    int64_t start_ns
+    int64_t end_ns
+    uint64_t src_hi
+    uint64_t src_lo
+    uint64_t dst_hi
+    uint64_t dst_lo
+    uint64_t packets
+    uint64_t bytes
+    uint32_t sampling
+    uint16_t src_port
+    uint16_t dst_port
+    uint8_t proto
+    uint8_t flags
+    uint8_t goes_on
+
+cdef struct Script:  # a record being played: `packets` and `bytes` are what its body has left, the bytes as payload
+    Record record
+    int32_t steps      # of the body
+    int32_t step       # -1 is the opening, and `steps` the closing
+    uint8_t opening    # the TCP flags of each part; 0 where there is no opening or closing
+    uint8_t closing
+    uint8_t header_bytes
+
+cdef struct Cue:
+    int64_t time_ns
+    int32_t script
+
+ctypedef Record* RecordPtr
+ctypedef Script* ScriptPtr
+ctypedef const Record[::1] RecordView
+ctypedef Script[::1] ScriptArray
+ctypedef Cue[::1] CueArray

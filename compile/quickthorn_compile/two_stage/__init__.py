@@ -1,0 +1,1 @@
+"""Trains and evaluates the two stages: a model of flow records, and a model of packets."""

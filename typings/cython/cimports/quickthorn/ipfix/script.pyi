@@ -1,0 +1,1 @@
+from quickthorn.ipfix.script import *  # noqa: F403
