@@ -22,9 +22,10 @@ ROW = 1024
 """The weight of a whole row. A row of the commoner class may weigh less, and none weighs more."""
 SIZES_SHARE = 0.05
 LEAST_EPSILON = 1e-6
+_BLOCK_ROWS = 1024
 
 
-def bin_of(values: Values, bins: int) -> NDArray[np.intp]:
+def bin_of(values: NDArray[np.floating], bins: int) -> NDArray[np.intp]:
     """Which of so many equal parts of 0..1 each value is in. An edge belongs to the part below it."""
     return np.ceil(values * bins).clip(1, bins).astype(np.intp) - 1
 
@@ -33,7 +34,7 @@ def bin_of(values: Values, bins: int) -> NDArray[np.intp]:
 class Sample:
     """The rows, which a learner may look at only through the curator, and what is already known of them."""
 
-    columns: Values
+    columns: NDArray[np.float32]
     """(features, rows), from 0 to 1."""
     labels: NDArray[np.intp]
     curator: Curator
@@ -52,7 +53,7 @@ class Sample:
 
     def weights(self, balance: float) -> Integers:
         """Of a row of each class. With a `balance` of 0 they are equal, and with 1 the classes weigh the same."""
-        return np.ceil(ROW * (self.sizes.min() / self.sizes) ** balance).astype(np.int64)
+        return np.asarray(np.ceil(ROW * (self.sizes.min() / self.sizes) ** balance), np.int64)
 
     @property
     def search_weights(self) -> Integers:
@@ -64,8 +65,8 @@ class Sample:
         """For placing the boundary. Unless balanced, the commoner class counts at least half, which suits F1."""
         return self.weights(1) if self.balanced else np.maximum(self.search_weights, ROW // 2)
 
-    def bins(self) -> NDArray[np.uint8]:
-        return np.array([bin_of(column, BINS).astype(np.uint8) for column in self.columns])
+    def bins(self, parts: int) -> NDArray[np.uint8]:
+        return np.array([bin_of(column, parts).astype(np.uint8) for column in self.columns])
 
     def count(self, cells: NDArray[np.intp], size: int) -> Integers:
         """(2, size): the rows of each class in each cell."""
@@ -96,7 +97,7 @@ class PrivateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.class_weight = class_weight
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        rows, labels = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=0)
+        rows, labels = validate_data(self, X, y, dtype=[np.float64, np.float32], ensure_min_samples=0)
         self._check_params()
         if not np.isin(labels, self.classes_).all():
             raise ValueError(f"the labels must be among classes={self.classes!r}")
@@ -105,11 +106,16 @@ class PrivateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.class_sizes_ = curator.sums(np.bincount(labels, minlength=2), 1, SIZES_SHARE, "class sizes")
         # A size below its own noise says nothing, and would give one class nearly all the weight.
         sizes = self.class_sizes_.clip(min=max(1 / (SIZES_SHARE * self.epsilon), 1))
-        columns = np.subtract(rows.T, self._low[:, None], order="C")
-        columns /= self._span[:, None]
-        self._fit(Sample(columns.clip(0, 1, out=columns), labels, curator, sizes, self.class_weight == "balanced"))
+        self._fit(Sample(self._columns(rows), labels, curator, sizes, self.class_weight == "balanced"))
         self.spent_ = dict(curator.spent)
         return self
+
+    def _columns(self, rows: Values) -> NDArray[np.float32]:
+        columns = np.empty(rows.shape[::-1], np.float32)
+        for start in range(0, len(rows), _BLOCK_ROWS):
+            block = slice(start, start + _BLOCK_ROWS)
+            columns[:, block] = ((rows[block] - self._low) / self._span).clip(0, 1).T
+        return columns
 
     def _check_params(self) -> None:
         if not LEAST_EPSILON <= self.epsilon < math.inf:

@@ -48,11 +48,9 @@ def public_steps(features: Iterable[str], settings: Settings) -> dict[str, Numer
     bounds = list(map(parse_bound, settings.bounds))
     if stray := [bound.pattern for bound in bounds if not any(map(bound.covers, features))]:
         raise InputError(f"--bounds names {stray[0]!r}, which is none of the features: they are {listed(features)}")
-    steps = {}
-    for name in features:
-        given = (bound.values for bound in reversed(bounds) if bound.covers(name))
-        if values := next(given, PUBLIC_RANGES.get(column_key(name))):
-            steps[name] = values if isinstance(values, OneHot) else _scaling(values, settings.scale)
+    given = {name: bound.values for bound in bounds for name in features if bound.covers(name)}
+    ranges = given | _known([name for name in features if name not in given])
+    steps = {name: _step(ranges[name], settings.scale) for name in features if name in ranges}
     lacking = [name for name in features if name not in steps]
     if lacking and (settings.features or not steps):
         raise InputError(
@@ -62,7 +60,15 @@ def public_steps(features: Iterable[str], settings: Settings) -> dict[str, Numer
     return steps
 
 
-def _scaling(bounds: Range, scale: str | None) -> Numeric:
+def _known(features: list[str]) -> dict[str, Range | OneHot]:
+    """A few familiar names among strange ones are another meter's, whose units may differ."""
+    known = {name: PUBLIC_RANGES[key] for name in features if (key := column_key(name)) in PUBLIC_RANGES}
+    return known if 2 * len(known) >= len(features) else {}
+
+
+def _step(bounds: Range | OneHot, scale: str | None) -> Numeric | OneHot:
+    if isinstance(bounds, OneHot):
+        return bounds
     log = scale == "log" if scale else bounds.high >= LOG_FROM * max(bounds.low, 1)
     low, high = (math.copysign(math.log1p(abs(end)), end) if log else end for end in bounds)
     span = high - low or 1.0

@@ -50,11 +50,8 @@ def fit_private(data: Dataset, learner: Learner, settings: Settings, epsilon: fl
         data = capped(data, rows_per_unit)
     preprocessing = Preprocessing(tuple(steps.values()))
     estimator = form.estimator(
-        epsilon / rows_per_unit,
-        bounds=(0, 1),
-        class_weight="balanced" if settings.undersample else None,
-        **settings.params_of(learner.name),
-    )
+        epsilon / rows_per_unit, bounds=(0, 1), class_weight="balanced" if settings.undersample else None
+    ).set_params(**settings.params_of(learner.name))
     try:
         estimator.fit(preprocessing.apply(data.with_features(tuple(steps)).rows), (data.labels > 0).astype(np.intp))
     except ValueError as error:

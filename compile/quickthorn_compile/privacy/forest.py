@@ -77,7 +77,7 @@ class PrivateRandomForest(PrivateClassifier):
     def _fit(self, sample: Sample) -> None:
         trees = self.n_estimators or int(np.clip(np.sqrt(sample.strength) / 30, 1, 10))
         depth = self.max_depth or int(np.clip(round(np.log2(sample.strength / trees / 40)), 1, MOST_DEPTH - 1))
-        bins = sample.bins()
+        bins = sample.bins(BINS)
         offers = len(bins) if trees == 1 else max(2 * len(bins) // 3, 8)
         self.trees_ = []
         for _ in range(trees):

@@ -5,16 +5,17 @@ grows with the logarithm of the number of features, where that of a perturbed ob
 Its weak spot is a boundary that needs many features at once: a small budget pays for two or three.
 """
 
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from quickthorn_compile.privacy.base import BINS, ROW, SIZES_SHARE, PrivateClassifier, Sample, Values, bin_of
+from quickthorn_compile.privacy.base import ROW, SIZES_SHARE, PrivateClassifier, Sample, Values, bin_of
 from quickthorn_compile.privacy.curator import Integers
 
 LEVELS = 128
-"""A row's projection on the weights, from 0 to 1, is rounded to this many levels."""
+"""A row's projection on the weights, from 0 to 1, is rounded to this many levels. So is a feature."""
 CUTS = np.arange(LEVELS + 1) / LEVELS
 SLOPES = np.array([16.0, 64.0, 256.0])
 MIXES = np.outer([1, -1], [0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1]).ravel()
@@ -32,12 +33,14 @@ class _Linear(PrivateClassifier):
         raise NotImplementedError
 
     def _fit(self, sample: Sample) -> None:
-        losses = _loss_table(type(self))
-        direction = _find_direction(sample, losses)
-        counts = sample.count(_levels(sample, direction), LEVELS)
+        losses = _loss_table(self.loss)
+        # A step is judged on rounded values and may do harm, so any direction along the way can be the last.
+        directions = list(_descend(sample, losses))
+        counts = np.array([sample.count(_levels(sample, direction), LEVELS) for direction in directions])
         costs = _costs(counts, sample.final_weights, losses)
         chosen = sample.curator.least(costs, ROW * WHOLE_LOSS, BOUNDARY_SHARE, "threshold")
-        slope, cut = SLOPES[chosen // len(CUTS)], CUTS[chosen % len(CUTS)]
+        step, slope_at, cut_at = np.unravel_index(chosen, (len(directions), len(SLOPES), len(CUTS)))
+        direction, slope, cut = directions[step], SLOPES[slope_at], CUTS[cut_at]
         self.coef_ = (slope * direction / self._span)[None]
         self.intercept_ = slope * (0.5 - direction.sum() / 2 - cut) - self.coef_ @ self._low
 
@@ -62,11 +65,11 @@ class PrivateLinearSVC(_Linear):
 
 
 @cache
-def _loss_table(kind: type[_Linear]) -> Values:
+def _loss_table(loss: Callable[[Values], Values]) -> Values:
     """(2 * LEVELS, boundaries): the loss of a row, by its class and level, in whole numbers up to WHOLE_LOSS."""
     margins = (_middles(LEVELS)[:, None, None] - CUTS) * SLOPES[:, None]
-    losses = kind.loss(np.stack([-margins, margins])).reshape(2 * LEVELS, -1)
-    return np.rint(WHOLE_LOSS * np.minimum(losses / LOSS_CAP, 1))
+    losses = loss(np.stack([-margins, margins])).reshape(2 * LEVELS, -1)
+    return np.asarray(np.rint(WHOLE_LOSS * np.minimum(losses / LOSS_CAP, 1)))
 
 
 def _middles(bins: int) -> Values:
@@ -89,33 +92,33 @@ def _costs(counts: Integers, weights: Integers, losses: Values) -> Integers:
 
 @cache
 def _mixed_levels() -> NDArray[np.intp]:
-    """(mixes, LEVELS * BINS): where a row of each level and bin lands after each mix."""
+    """(mixes, LEVELS * LEVELS): where a row of each level of the projection and of the feature lands after each mix."""
     mixes = MIXES[:, None, None]
-    mixed = (1 - np.abs(mixes)) * (_middles(LEVELS)[:, None] - 0.5) + mixes * (_middles(BINS) - 0.5)
+    mixed = (1 - np.abs(mixes)) * (_middles(LEVELS)[:, None] - 0.5) + mixes * (_middles(LEVELS) - 0.5)
     return bin_of(mixed + 0.5, LEVELS).reshape(len(MIXES), -1)
 
 
 def _counts_after_mixing(sample: Sample, cells: NDArray[np.intp]) -> Integers:
-    """(mixes, 2, LEVELS), from each row's cell of level and bin."""
-    counts = sample.count(cells, LEVELS * BINS)
+    """(mixes, 2, LEVELS), from each row's pair of levels."""
+    counts = sample.count(cells, LEVELS * LEVELS)
     labels, filled = np.nonzero(counts)
     places = (2 * np.arange(len(MIXES))[:, None] + labels) * LEVELS + _mixed_levels()[:, filled]
     mixed = np.bincount(places.ravel(), np.tile(counts[labels, filled], len(MIXES)), len(MIXES) * 2 * LEVELS)
     return mixed.astype(np.int64).reshape(len(MIXES), 2, LEVELS)
 
 
-def _find_direction(sample: Sample, losses: Values) -> Values:
+def _descend(sample: Sample, losses: Values) -> Iterator[Values]:
     """Each candidate is judged by its best boundary, which stays unknown until the last step pays for one."""
     steps = sample.affordable_steps(MOST_STEPS)
     share = (1 - SIZES_SHARE - BOUNDARY_SHARE) / steps
-    bins = sample.bins()
+    bins = sample.bins(LEVELS)
     direction = np.zeros(len(bins))
     for _ in range(steps):
-        levels = _levels(sample, direction) * BINS
+        levels = _levels(sample, direction) * LEVELS
         counts = (_counts_after_mixing(sample, levels + each) for each in bins)
         costs = np.array([_costs(each, sample.search_weights, losses).min(axis=1) for each in counts])
         feature, mix = divmod(sample.curator.least(costs, ROW * WHOLE_LOSS, share, "weights"), len(MIXES))
         direction *= 1 - abs(MIXES[mix])
         direction[feature] += MIXES[mix]
         direction /= np.abs(direction).sum() or 1
-    return direction
+        yield direction.copy()

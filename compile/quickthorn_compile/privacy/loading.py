@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from quickthorn.errors import InputError
 from quickthorn.model.preprocessing import Numeric, OneHot, Preprocessing
-from quickthorn.model.rows import table_rows
+from quickthorn.model.rows import column_key, table_rows
 from quickthorn.text import printable
 from quickthorn_compile.data import Dataset, read_frame
 from quickthorn_compile.data.cells import as_text, is_text, parse_number
@@ -48,7 +48,7 @@ def load_row_by_row(job: Job) -> Dataset:
         rows=table_rows(frame, tuple(steps), Preprocessing(tuple(steps.values()))),
         labels=is_attack.astype(np.int32),
         classes=CLASSES,
-        groups=_devices(frame[find_column(job.group, frame.columns)]) if job.unit == "device" and job.group else None,
+        groups=_devices(frame[find_column(job.group, frame.columns)]) if job.group else None,
     )
     return data.take(np.flatnonzero(is_benign | is_attack))
 
@@ -78,7 +78,8 @@ def _candidates(header: pd.DataFrame, label: str, job: Job) -> list[str]:
     asked = columns(*job.features, *job.keep)
     if label in asked:
         raise InputError(f"{label!r} is the label, so it cannot be a feature too")
-    unfit = {label, *label_columns(header), *columns(job.group), *(f"{name}.1" for name in header.columns)}
+    repeats = {f"{column_key(name)}.1" for name in header.columns}
+    unfit = {label, *label_columns(header), *columns(job.group), *(n for n in header if column_key(n) in repeats)}
     fit = [name for name in header.columns if name in asked or not (name in unfit or identifier_kind(header[name]))]
     names = [name for name in dict.fromkeys(asked if job.features else fit) if name not in columns(*job.ignore)]
     if not names:

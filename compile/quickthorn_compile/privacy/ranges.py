@@ -4,10 +4,12 @@ A range need not hold every value: what lies beyond it is clipped, which costs a
 """
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from quickthorn.features import FEATURES
 from quickthorn.meter.cic_names import CIC_FEATURES
-from quickthorn.meter.host_features import HOST_FEATURES
+from quickthorn.model.preprocessing import OneHot
 
 
 class Range(NamedTuple):
@@ -38,26 +40,34 @@ _CIC = {
     r"total_length_.*|.*_bytes(_bulk)?": FLOW_BYTES,
     r".*_packets(_bulk)?|.*_flags|.*_flag_count|act_data_pkt_fwd|down_up_ratio": FLOW_PACKETS,
 }
-_HOST = {
-    r".*_share_\d+s|one_.*|group|.*_port": 1,
-    r"loose_size_.*": FIELD_16,
-    r".*bytes_\d+s|(sent|back)_per_.*": GIGABIT_BYTES_S,
+_AGENT = {
+    r".*_share(_\d+s)?|one_.*|.*_port|arp|group": 1,
+    r"tcp|udp|syn|ack|closing|shut_window|fragment|forward|proven|reply": 1,
+    r"size|loose_size_.*": FIELD_16,
+    r".*bytes_\d+s|(.*_)?(sent|back)(_.*)?": GIGABIT_BYTES_S,
     r".*": GIGABIT_PACKETS_S,
 }
+"""For hosts, packets and requests. Whatever is not a share, a flag or a size is a count of packets or of less."""
 _ZEEK = {
     "id.resp_p": FIELD_16,
     "duration": 3600,
     **dict.fromkeys(("orig_pkts", "resp_pkts"), FLOW_PACKETS),
     **dict.fromkeys(("orig_bytes", "resp_bytes", "orig_ip_bytes", "resp_ip_bytes", "missed_bytes"), FLOW_BYTES),
 }
+_ZEEK_WORDS = {
+    "proto": "tcp udp icmp",
+    "conn_state": "S0 S1 SF REJ S2 S3 RSTO RSTR RSTOS0 RSTRH SH SHR OTH",
+}
 
 
-def _by_pattern(names: tuple[str, ...], highs: dict[str, float]) -> dict[str, float]:
+def _by_pattern(names: Sequence[str], highs: dict[str, float]) -> dict[str, float]:
     """The first pattern that fits a name counts."""
     return {name: high for pattern, high in reversed(highs.items()) for name in names if re.fullmatch(pattern, name)}
 
 
-PUBLIC_RANGES = {
-    name: Range(0, high)
-    for name, high in (_ZEEK | _by_pattern(tuple(HOST_FEATURES), _HOST) | _by_pattern(CIC_FEATURES, _CIC)).items()
+_OWN_FEATURES = [name for features in FEATURES.values() for name in features]
+_HIGHS = _ZEEK | _by_pattern(_OWN_FEATURES, _AGENT) | _by_pattern(CIC_FEATURES, _CIC)
+PUBLIC_RANGES: dict[str, Range | OneHot] = {
+    **{name: OneHot(tuple(words.split())) for name, words in _ZEEK_WORDS.items()},
+    **{name: Range(0, high) for name, high in _HIGHS.items()},
 }

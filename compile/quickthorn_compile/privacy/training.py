@@ -25,6 +25,8 @@ def train_private(job: Job) -> None:
         raise InputError("--folds has no private form, since each fold would spend the budget again: see `compare`")
     if job.duplicates == "drop" or job.attack_share:
         raise InputError("dropping duplicates or drawing a share of attacks has no private form")
+    if job.group and job.unit == "row":
+        raise InputError("--group alone protects no device: add --unit device, or protect rows and leave --group out")
     data = load_row_by_row(job)
     trained = fit_private(data, find_learner(job.learner), job, job.epsilon)
     write_bundle([trained.source(input=data.input)], job)
@@ -32,8 +34,6 @@ def train_private(job: Job) -> None:
     log.info(
         "epsilon %g protects %s; training on the same rows again spends as much more", job.epsilon, printable(unit)
     )
-    if job.group and job.unit == "row":
-        log.warning("--group alone protects no device: add --unit device")
     if job.epsilon >= EMPTY_FROM:
         log.warning("an epsilon of %g promises next to nothing: 1 or less is usual", job.epsilon)
     if trained.estimator.class_sizes_.min() * trained.estimator.epsilon < WEAK_BELOW:
