@@ -13,7 +13,7 @@ extensions = [
         ".".join(source.relative_to("agent").with_suffix("").parts),
         [str(source)],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
-        extra_compile_args=["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"],
+        extra_compile_args=["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"],
         py_limited_api=True,
     )
     for source in sorted(Path("agent").rglob("*.py"))

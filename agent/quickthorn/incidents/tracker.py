@@ -118,7 +118,7 @@ class Tracker:
             started_s=example.time_s,
             src_ip=None,
             dest_ip=None,
-            summary=f"{self._storm_size:,} more incidents began, too many to list. One of them: {example.finding.summary}",
+            summary=f"{self._storm_size:,} more incidents began, too many to list; one: {example.finding.summary}",
             evidence={"incidents": self._storm_size},
         )
         view = example._replace(finding=finding, kind=self._storm.view.kind if self._storm else example.kind)

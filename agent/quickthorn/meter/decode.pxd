@@ -1,6 +1,6 @@
 cimport cython
 
-from quickthorn.meter.records cimport ByteView, PacketArray, PacketPtr
+from quickthorn.meter.records cimport BytePtr, ByteView, PacketArray, PacketPtr
 
 
 cdef enum:
@@ -18,6 +18,7 @@ cdef class Decoder:
     cdef bint full(self) noexcept
     cdef int frame(self, Py_ssize_t start, Py_ssize_t length, Py_ssize_t wire_length, int link_type, long long time_ns,
                    int link) except? -1
+    cdef inline BytePtr bytes_at(self, Py_ssize_t at, Py_ssize_t count) except NULL
     cdef inline int u16(self, Py_ssize_t at) except? -1
     cdef inline long long u32(self, Py_ssize_t at) except? UNLIKELY
     cdef inline unsigned long long u64(self, Py_ssize_t at) except? UNLIKELY

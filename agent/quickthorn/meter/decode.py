@@ -14,6 +14,7 @@ from cython.cimports.quickthorn.meter.records import (
     LATER_FRAGMENT,
     TCP,
     UDP,
+    BytePtr,
     Packet,
     PacketPtr,
 )
@@ -85,12 +86,19 @@ class Decoder:
         self.malformed += outcome == MALFORMED
         return outcome
 
+    def bytes_at(self, at: cython.Py_ssize_t, count: cython.Py_ssize_t) -> BytePtr:
+        """One bounds check, on the last byte, serves a whole field. No offset here is ever negative."""
+        return cython.address(self.data[at + count - 1]) - (count - 1)
+
     def u16(self, at: cython.Py_ssize_t) -> cython.int:
-        value: cython.int = self.data[at] << 8 | self.data[at + 1]
+        field: BytePtr = self.bytes_at(at, 2)
+        value: cython.int = field[0] << 8 | field[1]
         return value
 
     def u32(self, at: cython.Py_ssize_t) -> cython.longlong:
-        return cython.cast(cython.longlong, self.u16(at)) << 16 | self.u16(at + 2)
+        field: BytePtr = self.bytes_at(at, 4)
+        value: cython.uint = cython.cast(cython.uint, field[0]) << 24 | field[1] << 16 | field[2] << 8 | field[3]
+        return value
 
     def u64(self, at: cython.Py_ssize_t) -> cython.ulonglong:
         return cython.cast(cython.ulonglong, self.u32(at)) << 32 | self.u32(at + 4)

@@ -1,6 +1,6 @@
 cimport cython
 
-from quickthorn.meter.records cimport QUEUES, FlowArray, FlowPtr, IndexArray, PacketPtr
+from quickthorn.meter.records cimport QUEUES, ConstPacketPtr, FlowArray, FlowPtr, IndexArray, PacketPtr
 
 
 @cython.final
@@ -16,7 +16,9 @@ cdef class FlowTable:
     cdef unsigned int last_hash
     cdef bint forward
 
-    cdef int find(self, PacketPtr packet) except? -2
+    cdef unsigned int hash_of(self, ConstPacketPtr packet) noexcept
+    cdef int fetch_early(self, unsigned int far_hash, unsigned int near_hash) except? -1
+    cdef int find(self, PacketPtr packet, unsigned int flow_hash) except? -2
     cdef int add(self, PacketPtr packet) except? -2
     cdef int remove(self, int slot) except? -1
     cdef int requeue(self, int slot, int queue) except? -1

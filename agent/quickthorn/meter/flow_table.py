@@ -15,11 +15,14 @@ from cython.cimports.quickthorn.meter.records import (
     OPEN_OTHER,
     OPEN_TCP,
     QUEUES,
+    ConstPacketPtr,
     Flow,
     FlowPtr,
     PacketPtr,
     QueueSeconds,
+    is_ipv4,
     mix,
+    prefetch,
 )
 
 from quickthorn.meter.layouts import FLOW
@@ -45,14 +48,30 @@ class FlowTable:
         self.never_used = self.used = self.last_hash = 0
         self.forward = True
 
-    def find(self, packet: PacketPtr) -> cython.int:
+    def hash_of(self, packet: ConstPacketPtr) -> cython.uint:
+        """The two ends are added, so that both directions get one hash."""
+        if is_ipv4(packet.src_hi | packet.dst_hi, packet.src_lo & packet.dst_lo):
+            ends: cython.ulonglong = mix(self.key, packet.src_lo << 16 ^ packet.src_port)
+            ends += mix(self.key, packet.dst_lo << 16 ^ packet.dst_port)
+        else:
+            ends = mix(mix(mix(self.key, packet.src_hi), packet.src_lo), packet.src_port)
+            ends += mix(mix(mix(self.key, packet.dst_hi), packet.dst_lo), packet.dst_port)
+        flow_hash: cython.uint = ends + packet.proto
+        return flow_hash
+
+    def fetch_early(self, far_hash: cython.uint, near_hash: cython.uint) -> cython.int:
+        """Start loading the bucket of a packet that is far ahead, and the flow of one that is nearer."""
+        prefetch(cython.address(self.buckets[far_hash & (len(self.buckets) - 1)]))
+        slot: cython.int = self.buckets[near_hash & (len(self.buckets) - 1)]
+        flow: FlowPtr = cython.address(self.flows[max(slot, 0)])
+        prefetch(flow)
+        prefetch(cython.address(flow.sent_bytes))
+        prefetch(cython.address(flow.newer))
+        return 0
+
+    def find(self, packet: PacketPtr, flow_hash: cython.uint) -> cython.int:
         """The slot of the packet's flow, or NONE. Sets `forward` if the packet goes the way of the flow's first."""
-        # The two ends are added, so that both directions get one hash.
-        src: cython.ulonglong = mix(self.key, packet.src_hi) if packet.src_hi else self.key
-        dst: cython.ulonglong = mix(self.key, packet.dst_hi) if packet.dst_hi else self.key
-        ends: cython.ulonglong = mix(mix(src, packet.src_lo), packet.src_port)
-        ends += mix(mix(dst, packet.dst_lo), packet.dst_port)
-        self.last_hash = ends + packet.proto
+        self.last_hash = flow_hash
         slot: cython.int = self.buckets[self.last_hash & (len(self.buckets) - 1)]
         while slot != NONE:
             flow: FlowPtr = cython.address(self.flows[slot])
@@ -122,13 +141,15 @@ class FlowTable:
         """The flow that must go before another is added, or NONE."""
         if self.used < self.capacity:
             return NONE
-        return self.oldest[FRESH if self.lengths[FRESH] > self.lengths[CLOSED] else CLOSED]
+        return cython.cast(cython.int, self.oldest[FRESH if self.lengths[FRESH] > self.lengths[CLOSED] else CLOSED])
 
     def victim_for_open(self) -> cython.int:
         """The conversation that must go before another opens, or NONE. An eighth of the table is kept for new flows."""
         if self.lengths[OPEN_TCP] + self.lengths[OPEN_OTHER] < self.capacity - self.capacity // 8:
             return NONE
-        return self.oldest[OPEN_TCP if self.lengths[OPEN_TCP] > self.lengths[OPEN_OTHER] else OPEN_OTHER]
+        return cython.cast(
+            cython.int, self.oldest[OPEN_TCP if self.lengths[OPEN_TCP] > self.lengths[OPEN_OTHER] else OPEN_OTHER]
+        )
 
     def _enqueue(self, slot: cython.int, queue: cython.int) -> cython.int:
         flow: FlowPtr = cython.address(self.flows[slot])

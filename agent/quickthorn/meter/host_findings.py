@@ -9,6 +9,7 @@ from quickthorn.meter.records import TCP, UDP, address_text, mac_text, protocol_
 from quickthorn.meter.stations import Stations
 
 REPLY_SERVICE = 1 << 24
+LONG_AGO_S = 1200
 EVIDENCE = {
     "scan": ("peers", "ports", "flows", "unproven", "refused"),
     "flood": ("flows", "loose_packets", "syns", "echoes", "requests", "pushes", "sent_bytes", "peers"),
@@ -54,7 +55,7 @@ def describe_window(window: Any, kind: str, stations: Stations) -> Finding:
         reflected_port=port if reflected else None,
         counts=counts,
         held=round(float(window["levels"]["held"])),
-        span="a second" if span_s == 1 else f"about {span_s} s",
+        span=f"{span_s} s" if span_s < 120 else f"{span_s / 60:.0f} minutes",
     )
     recent = dict(zip(COUNTS, window["levels"]["short_term"].item(), strict=True))
     attempts = max(recent["flows"], recent["loose_packets"], recent["echoes"], 1)
@@ -62,7 +63,7 @@ def describe_window(window: Any, kind: str, stations: Stations) -> Finding:
         started_s=float(window["started_s"]),
         src_ip=src_ip,
         dest_ip=dest_ip,
-        src_port=service.detail >> 16 if service and src and dst and has_port and not reflected else None,
+        src_port=service.detail if service and src and dst and has_port and not reflected else None,
         dest_port=None if reflected else port,
         proto=protocol_name(proto.lo) if proto else None,
         src_mac=mac_text(sender.lo) if sender and forger_ip else _own_mac(carried, stations),
@@ -95,11 +96,11 @@ def _mostly_handshakes(window: Any) -> bool:
 
 
 def _counts_since_start(window: Any) -> tuple[int, dict[str, int]]:
-    """The counts of the shortest horizon that covers the activity, and the time that they stand for."""
+    """The counts since the activity began, or of about the last five minutes if that was long ago; and their span."""
     age_s = max(round(float(window["time_s"] - window["started_s"])), 1)
-    span_s = next((span_s for span_s in HORIZONS if age_s <= span_s), max(HORIZONS))
-    values = window["levels"][HORIZONS[span_s]].item()
-    return min(age_s, span_s), dict(zip(COUNTS, map(round, values), strict=True))
+    counts = window["burst"] if age_s <= LONG_AGO_S else window["levels"]["long_term"]
+    span_s = age_s if age_s <= LONG_AGO_S else max(HORIZONS)
+    return span_s, {name: max(round(value), 0) for name, value in zip(COUNTS, counts.item(), strict=True)}
 
 
 def _evidence(kind: str, traffic: Traffic, span_s: int) -> Evidence:
@@ -156,7 +157,8 @@ def _slow_dos(t: Traffic) -> str:
 
 def _brute_force(t: Traffic) -> str:
     connections = max(t.counts["sessions"], t.counts["flows"])
-    return f"{t.source} made {connections:,} short connections to {t.service} on {t.target} in {t.span}, as if guessing passwords"
+    where = f"{t.service} on {t.target}"
+    return f"{t.source} made {connections:,} short connections to {where} in {t.span}, as if guessing passwords"
 
 
 def _other(t: Traffic) -> str:

@@ -8,6 +8,6 @@ from numpy.typing import DTypeLike, NDArray
 
 
 def zeroed(count: int, dtype: DTypeLike) -> NDArray[Any]:
-    """An array that takes up memory only as it is used. NumPy's own would ask for huge pages, and take it all at once."""
+    """An array that takes up memory only as it is used. NumPy's own asks for huge pages, and so takes it all."""
     pages = mmap.mmap(-1, max(count, 1) * np.dtype(dtype).itemsize, flags=mmap.MAP_PRIVATE)
     return np.frombuffer(pages, dtype, count)

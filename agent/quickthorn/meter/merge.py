@@ -49,7 +49,7 @@ class Merger:
         first, second = order[alike], order[alike + 1]
 
         def same(*fields: str) -> Packets:
-            return np.logical_and.reduce([packets[field][first] == packets[field][second] for field in fields])
+            return np.asarray(np.all([packets[field][first] == packets[field][second] for field in fields], axis=0))
 
         same_src, same_dst = same("src_hi", "src_lo", "src_port"), same("dst_hi", "dst_lo", "dst_port")
         crossed = ~same("link") & (packets["time_ns"][second] - packets["time_ns"][first] < CROSSING_NS)

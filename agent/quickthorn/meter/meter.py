@@ -16,6 +16,7 @@ from cython.cimports.quickthorn.meter.records import (
     ENDED,
     FIRST_FRAGMENT,
     GROUP,
+    LOOK_AHEAD,
     NONE,
     NS_PER_S,
     OPEN_TCP,
@@ -27,10 +28,10 @@ from cython.cimports.quickthorn.meter.records import (
     ActivityArray,
     ActivityPtr,
     Counts,
-    CountsPtr,
     FlowPtr,
     FragmentedArray,
     FragmentedPtr,
+    HashRing,
     KeyRows,
     Packet,
     PacketPtr,
@@ -70,6 +71,7 @@ class Meter:
     fragmented: FragmentedArray
     home: KeyRows
     unscored: KeyRows
+    hashes: HashRing
     tick: cython.uint
     second: cython.longlong
     latest_ns: cython.longlong
@@ -107,13 +109,20 @@ class Meter:
         view: PacketView = packets
         packet = cython.declare(Packet)
         index: cython.Py_ssize_t
+        for index in range(min(LOOK_AHEAD, len(view))):
+            self.hashes[index] = self.table.hash_of(cython.address(view[index]))
         for index in range(len(view)):
             packet = view[index]
+            flow_hash: cython.uint = self.hashes[index % LOOK_AHEAD]
+            # The table is larger than the cache, so the memory of later packets is asked for ahead of time.
+            if index + LOOK_AHEAD < len(view):
+                self.hashes[index % LOOK_AHEAD] = self.table.hash_of(cython.address(view[index + LOOK_AHEAD]))
+            self.table.fetch_early(self.hashes[index % LOOK_AHEAD], self.hashes[(index + LOOK_AHEAD // 2) % LOOK_AHEAD])
             offset_ns: cython.longlong = packet.time_ns - self.second * NS_PER_S
             if offset_ns >= NS_PER_S or offset_ns < -REORDER_S * NS_PER_S:
                 self._move_to(packet.time_ns // NS_PER_S)
             self.latest_ns = max(self.latest_ns, packet.time_ns)
-            self._packet(cython.address(packet))
+            self._packet(cython.address(packet), flow_hash)
         self._flush()
 
     def advance(self, time_s: float) -> None:
@@ -126,6 +135,9 @@ class Meter:
         """The packets' clock jumped, and no time has passed."""
         self.second += round(delta_s)
         self.latest_ns = self.second * NS_PER_S
+        flows = np.asarray(self.table.flows)[: self.table.never_used]
+        flows["first_ns"] += round(delta_s * 1e9)
+        flows["last_ns"] += round(delta_s * 1e9)
 
     def finish(self) -> None:
         """Decide the last second, and export every flow."""
@@ -138,10 +150,11 @@ class Meter:
 
     @cython.cfunc
     @cython.inline
-    def _packet(self, packet: PacketPtr) -> cython.int:
+    def _packet(self, packet: PacketPtr, flow_hash: cython.uint) -> cython.int:
         if packet.marks:
             self._share_ports(packet)
-        slot: cython.int = self.table.find(packet)
+            flow_hash = self.table.hash_of(packet)
+        slot: cython.int = self.table.find(packet, flow_hash)
         if slot != NONE and packet.flags & (SYN | ACK) == SYN and _is_over(cython.address(self.table.flows[slot])):
             self._end(slot)
             slot = NONE
@@ -153,7 +166,8 @@ class Meter:
         forward: cython.bint = self.table.forward
         if flow.tick != self.tick and packet.time_ns - flow.first_ns > ACTIVE_TIMEOUT_NS:
             self._export_part(slot, packet.time_ns)
-        queue: cython.int = follow(flow, packet, forward, self._counts(slot, flow))
+        activity: cython.int = self._activity(slot, flow)
+        queue: cython.int = follow(flow, packet, forward, cython.address(self.activities[activity].counts))
         if queue != flow.queue or flow.tick != self.tick:
             if queue >= OPEN_TCP and flow.queue < OPEN_TCP:
                 self._evict(self.table.victim_for_open())
@@ -191,14 +205,15 @@ class Meter:
         slot: cython.int = self.table.add(packet)
         flow: FlowPtr = cython.address(self.table.flows[slot])
         flow.tick = self.tick
-        begin(flow, packet, self._counts(slot, flow))
+        activity: cython.int = self._activity(slot, flow)
+        begin(flow, packet, cython.address(self.activities[activity].counts))
         self.stations.see(packet, self.tick)
         self.flows += packet.proto != ARP
         return slot
 
     @cython.cfunc
     @cython.inline
-    def _counts(self, slot: cython.int, flow: FlowPtr) -> CountsPtr:
+    def _activity(self, slot: cython.int, flow: FlowPtr) -> cython.int:
         """Where the flow's events add up until the windows get them: once a second, and not for every packet."""
         if flow.activity == NONE:
             if self.activity_count == len(self.activities):
@@ -207,7 +222,8 @@ class Meter:
             self.activity_count += 1
             self.activities[flow.activity].slot = slot
             memset(cython.address(self.activities[flow.activity].counts), 0, cython.sizeof(Counts))
-        return cython.address(self.activities[flow.activity].counts)
+        index: cython.int = flow.activity
+        return index
 
     @cython.cfunc
     def _report(self, index: cython.Py_ssize_t) -> cython.int:

@@ -2,6 +2,9 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
+
 cdef enum:
     ICMP = 1
     TCP = 6
@@ -23,6 +26,8 @@ cdef enum:  # Packet.marks
 cdef enum:
     NONE = -1  # an index that points nowhere
     NS_PER_S = 1000000000
+    BUSY_PACKETS = 10  # in one second, these weigh as much as a new flow
+    LOOK_AHEAD = 8  # packets
 
 cdef struct Packet:  # records.PACKET; Cython checks the two against each other whenever an array is passed
     int64_t time_ns
@@ -147,7 +152,7 @@ cdef enum:  # a service is a port, its protocol above it, and this bit above tha
 cdef struct Vote:  # finds the value that most of the traffic has, if there is one (Boyer and Moore)
     uint64_t hi
     uint64_t lo
-    uint64_t detail    # from its latest flow: an address's MAC, or a service's two ports
+    uint64_t detail    # from its latest flow: an address's MAC, or a service's source port
     double lead
 
 cdef struct Levels:  # the values that features are read from: floats only, so that it is also a row of them
@@ -167,6 +172,7 @@ cdef struct Levels:  # the values that features are read from: floats only, so t
 
 cdef struct Window:
     Levels levels
+    Counts burst       # exact sums since `started_s`, for alerts to quote
     Vote src
     Vote dst
     Vote sender        # the source MAC
@@ -205,10 +211,13 @@ cdef struct Station:  # what a MAC has been seen to carry
     uint32_t changed_tick
     uint32_t shared_tick
 
+ctypedef unsigned int HashRing[LOOK_AHEAD]
 ctypedef int ScopeOrder[6]
 ctypedef unsigned int QueueSeconds[4]
 
 ctypedef Packet* PacketPtr
+ctypedef const Packet* ConstPacketPtr
+ctypedef const uint8_t* BytePtr
 ctypedef Flow* FlowPtr
 ctypedef Counts* CountsPtr
 ctypedef Activity* ActivityPtr

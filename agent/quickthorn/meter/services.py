@@ -1,5 +1,5 @@
 # cython: boundscheck=True, initializedcheck=False
-"""What a port number suggests. Models see these few classes and never the number, so they cannot learn a lab's ports."""
+"""What a port number suggests. Models see only these few classes, so they cannot learn a lab's ports."""
 
 import cython
 import numpy as np

@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from io import BufferedIOBase
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -39,9 +38,7 @@ class Capture:
         self._decoder = Decoder(self._buffer)
         with ExitStack() as stack:
             try:
-                self._file = stack.enter_context(
-                    os.fdopen(sys.stdin.fileno(), "rb", closefd=False) if piped else Path(path).open("rb")
-                )
+                self._file = stack.enter_context(open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped))
             except OSError as error:
                 raise InputError(f"cannot read {self.name}: {error.strerror}") from None
             self._size_bytes = os.fstat(self._file.fileno()).st_size if self._file.seekable() else 0

@@ -5,7 +5,7 @@ import struct
 
 import cython
 from cython.cimports.quickthorn.meter.decode import Decoder
-from cython.cimports.quickthorn.meter.records import NS_PER_S, ByteView
+from cython.cimports.quickthorn.meter.records import NS_PER_S, BytePtr, ByteView
 
 from quickthorn.meter.decode import LINK_TYPES
 
@@ -77,8 +77,9 @@ class Walker:
     def u32(self, at: cython.Py_ssize_t) -> cython.longlong:
         if self.big_endian:
             return self.decoder.u32(at)
-        low: cython.longlong = self.data[at] | self.data[at + 1] << 8 | self.data[at + 2] << 16
-        return low | cython.cast(cython.longlong, self.data[at + 3]) << 24
+        field: BytePtr = cython.address(self.data[at + 3]) - 3
+        value: cython.uint = field[0] | field[1] << 8 | field[2] << 16 | cython.cast(cython.uint, field[3]) << 24
+        return value
 
 
 @cython.final
@@ -140,7 +141,10 @@ class Interface:
     def time_ns(self, units: cython.ulonglong) -> cython.longlong:
         seconds: cython.ulonglong = units // self.units_per_s + self.offset_s
         rest: cython.double = units % self.units_per_s
-        return min(seconds, LATEST_S) * NS_PER_S + cython.cast(cython.longlong, rest * 1e9 / self.units_per_s + 0.5)
+        return cython.cast(
+            cython.longlong,
+            min(seconds, LATEST_S) * NS_PER_S + cython.cast(cython.longlong, rest * 1e9 / self.units_per_s + 0.5),
+        )
 
 
 @cython.final

@@ -59,7 +59,7 @@ EXTENTS: dict[str, tuple[Callable[[Any], Any], float]] = {
     "flood": (_load, 60),
     "amplification": (_load, 60),
     "slow_dos": (lambda levels: levels["held"] * levels["one_service"], 48),
-    "brute_force": (_sessions, 6),
+    "brute_force": (_sessions, 9),
 }
 """By kind: how much of the attack a window holds, and the least that anyone could tell from normal traffic."""
 _ANY_EXTENT = (lambda levels: _load(levels) + levels["long_term"]["flows"], 0)

@@ -85,7 +85,8 @@ def few_reflectors(stage: Stage) -> Assault:
     port, smallest, largest = REFLECTORS[stage.pick(*REFLECTORS, "ntp", "ntp", "memcached", "cldap", "dns", "ssdp")]
     times_s = _times(stage, 60 if port in (53, 161, 5353, 5683) else 15, 3000, 150)
     servers = stage.anywhere(stage.pick(1, 1, stage.count(2, 8)))
-    aimed_at = stage.pick(80, stage.count(1024, 65535), stage.rng.integers(1024, 65536, len(times_s)))
+    at_random = stage.rng.integers(1024, 65536, len(times_s))
+    aimed_at = stage.pick(np.array(80), at_random[:1], at_random)
     flows = stage.flows(times_s, stage.rng.choice(servers, len(times_s)), stage.device, aimed_at, port)
     sent = events(np.arange(len(flows)), 0, UP, stage.count(max(smallest, largest / 2), largest))
     packets = merged([udp(flows, sent), stage.refusals(flows, sent, stage.pick(0.01, 1))])

@@ -1,0 +1,1 @@
+from quickthorn.meter.window import *  # noqa: F403
