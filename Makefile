@@ -1,0 +1,49 @@
+PYTHON ?= python3
+DATA ?= ../shared/data
+PIP = -m pip install --quiet --disable-pip-version-check -c constraints.txt
+BIN = .venv/bin
+COMPILED = setup.py $(shell grep -rl --include='*.py' '^\# cython:' agent) $(shell find agent -name '*.pxd')
+TEST_PACKAGES = gcc mosquitto iproute2 nftables ethtool openvswitch-switch nginx-light softflowd systemd \
+	qemu-user musl binutils libc6-arm64-cross libc6-armhf-cross
+BENCH_PACKAGES = softflowd nfdump time iproute2
+TRAIN = $(BIN)/quickthorn train $(DATA)/captures/labels.yaml --leave-out mqttset
+
+.PHONY: demo test lint models wheels bench clean
+
+demo: .venv-demo/ready ## Replay a synthetic home network to a broker on loopback
+	.venv-demo/bin/quickthorn demo
+
+test: lint ## Lint, types and tests. QUICKTHORN_DATA=FOLDER adds the tests on real data
+	tools/install-packages $(TEST_PACKAGES)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal -q -rs --durations 10
+
+lint: .venv/ready
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check --quiet
+	$(BIN)/mypy
+
+models: .venv/ready ## Train the shipped bundles. mqttset's licence allows tests only
+	$(TRAIN) --learner xgboost -o firmware_models/default.qtm
+
+wheels: .venv/ready ## Wheels for x86_64 and aarch64, in dist/
+	$(BIN)/python tools/build_wheels.py
+
+bench: .venv/ready ## Time the agent and the predictor beside their peers
+	tools/install-packages $(BENCH_PACKAGES)
+	$(BIN)/python benchmarks/agent.py $(if $(wildcard $(DATA)),--real $(DATA)/captures/labels.yaml)
+	$(BIN)/python benchmarks/predictor.py
+
+clean:
+	rm -rf .venv .venv-demo build dist *.egg-info
+	find agent -name '*.so' -delete
+
+.venv/ready: pyproject.toml constraints.txt $(COMPILED)
+	$(PYTHON) -m venv .venv
+	$(BIN)/python $(PIP) -e '.[train,cluster,sdn,demo]' -r tests/requirements.txt
+	touch $@
+
+.venv-demo/ready: pyproject.toml constraints.txt $(COMPILED)
+	@echo "Installing Quickthorn into .venv-demo, which takes a minute or two ..."
+	@$(PYTHON) -m venv .venv-demo
+	@.venv-demo/bin/python $(PIP) -e '.[demo]'
+	@touch $@
