@@ -14,6 +14,7 @@ import pytest
 from tests.support.agent import running_agent
 from tests.support.broker import Broker, wait_for
 from tests.support.namespaces import Network
+from tests.support.rule_model import build_rule_bundle
 
 
 @pytest.fixture
@@ -105,10 +106,11 @@ def test_capture_resumes_after_the_link_goes_down_loses_its_carrier_or_is_made_a
 
 def test_sighup_reloads_with_no_gap_and_a_bad_config_changes_nothing(network, tmp_path):
     gateway, device = network.pair()
+    build_rule_bundle(tmp_path / "rule.qtm")
     summary, eve = tmp_path / "summary.json", tmp_path / "eve.json"
     with running_agent(tmp_path, *configured(tmp_path), "-i", "eth0", "--summary", summary, namespace=gateway) as agent:
         agent.wait_for_log("Watching")
-        configured(tmp_path, devices={"192.168.77.40": "camera"}, eve_log="eve.json")
+        configured(tmp_path, devices={"192.168.77.40": "camera"}, eve_log="eve.json", models="rule.qtm")
         agent.process.send_signal(signal.SIGHUP)
         agent.wait_for_log("Reloaded")
         for first_port in range(1, 600, 100):
@@ -121,7 +123,7 @@ def test_sighup_reloads_with_no_gap_and_a_bad_config_changes_nothing(network, tm
         agent.wait_for_alert(status="open")
         agent.stop()
     assert len(openings(agent.alerts())) == 1
-    assert {alert["device"]["name"] for alert in agent.alerts()} == {"camera"}
+    assert {(alert["device"]["name"], alert["model"][:5]) for alert in agent.alerts()} == {("camera", "rule@")}
     assert len(eve.read_text().splitlines()) == len(agent.alerts())
     assert 1200 <= json.loads(summary.read_text())["packets"] < 1250
 
