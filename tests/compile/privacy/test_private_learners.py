@@ -71,6 +71,6 @@ def test_the_papers_study_reaches_its_marks(data_dir, learner, epsilon, least):
     (experiment,) = plan_study(STUDY, [], data_dir, {}).experiments
     assert (len(experiment.features), len(experiment.epsilon)) == (20, 50)
     data = load_dataset(list(map(Path, experiment.data)), experiment).binary()
-    folds = make_folds(data, "stratified", 5, seed=0) * (4 if epsilon < 1 else 2)
+    folds = make_folds(data, "stratified", 5, seed=0) * 4
     scores = [score_fold(data, fold, learner, experiment, epsilon) for fold in folds]
     assert summarise(scores, data, "all", learner, epsilon, experiment).f1 >= least
