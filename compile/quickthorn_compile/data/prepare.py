@@ -5,13 +5,16 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from quickthorn.model.preprocessing import Lookup, Numeric, OneHot, Preprocessing, Step
+from quickthorn.model.preprocessing import Lookup, Numeric, OneHot, Preprocessing, Step, category_code
 from quickthorn_compile.data.dataset import Dataset
 
 MAX_ONE_HOT = 5
 RARE_BELOW = 5
 """A category with fewer rows counts as unseen: its mean is noise, and its text would put a training row in a bundle."""
 SMOOTHING_ROWS = 10
+UNSET = "(unset)"
+UNSET_FROM = 0.1
+"""Text that is missing this often is no gap but a finding, as when Zeek recognises no service."""
 
 Scale = Literal["none", "min-max", "log"]
 
@@ -21,10 +24,8 @@ def fit_preprocessing(data: Dataset, scale: Scale, *, use_labels: bool = True) -
     is_attack = data.labels > 0 if use_labels else None
     steps: list[Step] = []
     for name, values in zip(data.features, data.rows.T, strict=True):
-        if name in data.categories and not np.isnan(values).all():
+        if name in data.categories:
             steps.append(_encoding(values, data.categories[name], is_attack))
-        elif name in data.categories:
-            steps.append(Lookup((), (), 0.0))
         else:
             steps.append(_numeric(np.ascontiguousarray(values), scale))
     return Preprocessing(tuple(steps))
@@ -50,10 +51,14 @@ def _numeric(values: NDArray[np.float32], scale: Scale) -> Numeric:
 
 
 def _encoding(values: NDArray[np.float32], texts: dict[float, str], is_attack: NDArray[np.bool_] | None) -> Step:
+    unset = np.isnan(values).mean() > UNSET_FROM
+    if unset:
+        values = np.where(np.isnan(values), np.float32(category_code(UNSET)), values)
+        texts = texts | {category_code(UNSET): UNSET}
     codes, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    mode = texts[float(codes[counts.argmax()])]
+    fill = UNSET if unset else texts[float(codes[counts.argmax()])]
     if len(codes) <= MAX_ONE_HOT:
-        return OneHot(tuple(sorted(texts[code] for code in codes.tolist())), fill=mode)
+        return OneHot(tuple(sorted(texts[code] for code in codes.tolist())), fill=fill)
     places = np.where(np.isnan(values), counts.argmax(), np.searchsorted(codes, values))
     counts = np.bincount(places)
     if is_attack is None:
@@ -63,4 +68,4 @@ def _encoding(values: NDArray[np.float32], texts: dict[float, str], is_attack: N
         numbers = (np.bincount(places, is_attack) + SMOOTHING_ROWS * unseen) / (counts + SMOOTHING_ROWS)
     common = counts >= RARE_BELOW
     categories = tuple(texts[code] for code in codes[common].tolist())
-    return Lookup(categories, tuple(numbers[common].tolist()), unseen, fill=mode if mode in categories else None)
+    return Lookup(categories, tuple(numbers[common].tolist()), unseen, fill=fill if fill in categories else None)

@@ -136,6 +136,14 @@ def test_preparation_agrees_with_scikit_learn():
     np.testing.assert_allclose(preprocessing.apply(dataset(test).rows), expected, atol=1e-6)
 
 
+def test_text_that_is_often_missing_is_a_value_of_its_own():
+    frame = flows()
+    frame.loc[frame["label"] != "Benign", "service"] = None
+    data = dataset(frame, features="service")
+    encoded = fit_preprocessing(data, "none").apply(data.rows)[:, 0]
+    assert encoded[data.labels > 0].min() > 0.9 > 0.1 > encoded[data.labels == 0].max()
+
+
 def test_a_rare_category_is_not_stored():
     frame = flows()
     frame.loc[0, "service"] = "someone-in-particular"
