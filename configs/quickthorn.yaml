@@ -79,6 +79,10 @@ mqtt:
 #   duration: 10m
 #   never: [192.168.1.10]
 
+## For --log: the reverse proxies whose X-Forwarded-For is believed. Default: none.
+# access_log:
+#   trusted_proxies: [127.0.0.1, 192.168.1.2]
+
 ## Who may send flow records to --ipfix or to the controller. Default: loopback and the private ranges.
 # ipfix:
 #   exporters: [192.168.1.1]

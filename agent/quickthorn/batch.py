@@ -27,6 +27,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     """The MAC that most frames from `src_ip` came from, whoever's it is."""
     forger_ip: str | None = None
     """Where the sources are many but all come from `src_mac`: the address that this MAC really has."""
+    client: str | None = None
+    """Who it is in an access log. All that one client does is one incident."""
     weight: float = 1.0
     """How much traffic the row stands for, to compare with other rows of the same model and second."""
     replies: bool = False

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from quickthorn.meter.host_features import HOST_FEATURES
 from quickthorn.meter.packet_features import PACKET_FEATURES
+from quickthorn.weblog.names import REQUEST_FEATURES
 
 if TYPE_CHECKING:
     from quickthorn.batch import Input
@@ -13,7 +14,7 @@ FEATURES: dict["Input", dict[str, int]] = {
     "host": dict.fromkeys(HOST_FEATURES, 1),
     "flow": {},
     "packet": dict.fromkeys(PACKET_FEATURES, 1),
-    "request": {},
+    "request": dict.fromkeys(REQUEST_FEATURES, 1),
 }
 
 

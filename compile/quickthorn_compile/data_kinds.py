@@ -11,7 +11,7 @@ Kind = Literal["captures", "tables"]
 
 
 def kind_of(paths: Sequence[Path]) -> Kind:
-    """Labels files count as captures, and access logs as tables."""
+    """Access logs count as tables, and a labels file as what it lists."""
     kinds: dict[Kind, Path] = {"captures" if _holds_captures(path) else "tables": path for path in paths}
     if len(kinds) > 1:
         raise InputError(f"DATA mixes captures ({kinds['captures']}) and tables ({kinds['tables']}): give one kind")
@@ -19,8 +19,12 @@ def kind_of(paths: Sequence[Path]) -> Kind:
 
 
 def _holds_captures(path: Path) -> bool:
-    if is_labels_file(path) or path.is_dir():
-        return not path.is_dir()
+    if path.is_dir():
+        return False
+    if is_labels_file(path):
+        from quickthorn_compile.weblog.logs import lists_logs
+
+        return not lists_logs(path)
     from quickthorn.recording import is_recording
     from quickthorn.sources.capture_formats import PCAP_MAGICS, PCAPNG_MAGIC
     from quickthorn_compile.data.files import first_bytes

@@ -16,6 +16,7 @@ from quickthorn.response.settings import BlockingConfig
 from quickthorn.sdn.settings import ControllerConfig, EdgeConfig
 from quickthorn.shipped import SHIPPED
 from quickthorn.site import Network
+from quickthorn.weblog.settings import AccessLogConfig
 
 VERSION = 1
 
@@ -62,6 +63,7 @@ class Config(Section, frozen=True):
     prometheus: PrometheusConfig | None = None
     updates: UpdatesConfig | None = None
     blocking: BlockingConfig | None = None
+    access_log: AccessLogConfig = AccessLogConfig()
     ipfix: IpfixConfig = IpfixConfig()
     edge: EdgeConfig | None = None
     controller: ControllerConfig | None = None

@@ -32,6 +32,8 @@ class Detector(NamedTuple):
         flagged = np.flatnonzero(scores >= self.model.spec.threshold)
         if len(flagged) and isinstance(batch, HostBatch) and not knows_normal(self.model):
             flagged = flagged[batch.windows["routine"][flagged] == 0]
+        if len(flagged) and hasattr(batch, "representatives"):
+            flagged = batch.representatives(flagged)
         if not len(flagged):
             return
         if self.namer:

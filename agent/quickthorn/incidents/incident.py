@@ -14,6 +14,8 @@ DENIAL_KINDS = frozenset({"flood", "amplification", "slow_dos"})
 QUIET_S = {"flood": 60, "amplification": 60, "slow_dos": 240, "brute_force": 300}
 DEFAULT_QUIET_S = 120
 """How long an attack must have stopped for before its incident closes. Slow attacks pause for longer."""
+CLIENT_QUIET_S = 900
+"""A web scanner may spend many minutes on requests that look ordinary."""
 TOGETHER_S = 5
 """Flags of different kinds this close in time, between the same hosts, are views of one attack."""
 MAX_SOURCES = 8
@@ -36,11 +38,15 @@ class Incident:
 
     @property
     def closes_s(self) -> float:
+        if self.view.finding.client is not None:
+            return self.last_s + CLIENT_QUIET_S
         return self.last_s + QUIET_S.get(self.view.kind, DEFAULT_QUIET_S)
 
     def takes(self, flag: Flag, site: Site) -> bool:
         """Whether the flag is part of this attack."""
         mine, other = self.view.finding, flag.finding
+        if other.client is not None:
+            return other.client == mine.client
         denial = flag.kind in DENIAL_KINDS and self.view.kind in DENIAL_KINDS
         related = denial or flag.kind == self.view.kind or "anomaly" in (flag.kind, self.view.kind)
         if not related and flag.time_s - self.last_s > TOGETHER_S:

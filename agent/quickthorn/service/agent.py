@@ -251,8 +251,7 @@ class Agent:
     def _check_sources_are_read(self, models: Sequence[Model]) -> None:
         for source in self.sources:
             if not any(model.spec.input in source.supplies for model in models):
-                inputs = " or ".join(source.supplies)
-                raise InputError(f"no model reads {source.name}: give --model a bundle whose input is {inputs}")
+                raise InputError(f"no model reads {source.name}: {source.remedy}")
 
     def _check_ignore_list(self) -> None:
         check_ignored_kinds(self.site, [name for model in self.models for name in model.spec.classes if name != BENIGN])

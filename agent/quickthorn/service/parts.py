@@ -51,6 +51,11 @@ class Source:
         """The share of a file that has been read."""
         return None
 
+    @property
+    def remedy(self) -> str:
+        """What to do when no model reads it."""
+        return f"give --model a bundle whose input is {' or '.join(self.supplies)}"
+
     def counts(self) -> Mapping[str, int]:
         """Running totals for telemetry and the summary. Those of the same name are added up over the sources."""
         return {}

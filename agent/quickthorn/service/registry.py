@@ -14,6 +14,7 @@ SOURCES: dict[str, Wanted] = {
     # each a function of (options, config) that gives a Source, or a list of them
     "service.packet_sources:open_capture": lambda options, _: options.capture is not None,
     "service.packet_sources:open_interfaces": lambda options, config: options.captured_interfaces(config),
+    "weblog.source:open_access_log": lambda options, _: options.log is not None,
     "ipfix.source:open_collector": lambda options, _: options.ipfix is not None,
 }
 

@@ -19,22 +19,25 @@ log = logging.getLogger(__name__)
 
 CALIBRATORS = {
     "captures": f"{__name__}:_from_packets",
+    "tables": "quickthorn_compile.weblog.calibration:calibrate_requests",
 }
-"""By kind of data, the function from (paths, base bundle or None, trust) to the models of the site's bundle."""
+"""By kind of data, the function from (paths, base bundle or None, trust, config) to the models of the site's bundle."""
 
 
-def calibrate(paths: Sequence[Path], output: Path, base: str | None = None, *, trust: bool = False) -> None:
+def calibrate(
+    paths: Sequence[Path], output: Path, base: str | None = None, *, trust: bool = False, config: Path | None = None
+) -> None:
     check_output(output, [*paths, Path(base or "default")])
     others = [path for path in paths if not is_recording(path)]
     kind = kind_of(others) if others else "captures"
-    if kind not in CALIBRATORS or (kind != "captures" and len(others) < len(paths)):
+    if kind != "captures" and len(others) < len(paths):
         raise InputError(f"{others[0]} is neither a capture nor a recording from `run --record`")
-    built = build_bundle(resolve_name(CALIBRATORS[kind])(paths, base, trust), output)
+    built = build_bundle(resolve_name(CALIBRATORS[kind])(paths, base, trust, config), output)
     labels, name = ", ".join(each.entry.label for each in built), printable(str(output))
     log.info("Wrote %s (%s). Run it with --model %s", name, printable(labels), name)
 
 
-def _from_packets(paths: Sequence[Path], base: str | None, trust: bool) -> list[ModelSource]:
+def _from_packets(paths: Sequence[Path], base: str | None, trust: bool, _: Path | None) -> list[ModelSource]:
     models = load_models(base or "default")
     host_detector(models)  # refuse a bundle that has none before any capture is read
     files = labelled_files([path for path in paths if not is_recording(path)])

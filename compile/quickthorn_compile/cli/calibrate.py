@@ -18,8 +18,12 @@ def calibrate(
     trust: Annotated[
         bool, typer.Option("--trust", help="Take all of it for normal, even what looks like an attack.")
     ] = False,
+    config: Annotated[
+        Path | None,
+        typer.Option("--config", "-c", metavar="CONFIG", help="A gateway's config, for its trusted proxies."),
+    ] = None,
 ) -> None:
     """Fit the default model to one site: quiet its false alarms, and learn its normal."""
     from quickthorn_compile.calibration import command
 
-    command.calibrate(data, output, model, trust=trust)
+    command.calibrate(data, output, model, trust=trust, config=config)

@@ -18,6 +18,11 @@ Attacks = Annotated[list[str] | None, _option("A,B", "Use only these attack clas
 Features = Annotated[list[str] | None, _option("A,B", "Use exactly these columns.")]
 Keep = Annotated[list[str] | None, _option("A,B", "Use these columns although they are addresses, times or ids.")]
 Ignore = Annotated[list[str] | None, _option("A,B", "Leave these columns out.")]
+Bodies = Annotated[
+    bool | None,
+    typer.Option(help="Use the bodies in a table of web requests. [default: only to compare]", show_default=False),
+]
+Proxies = Annotated[list[str] | None, _option("A,B", "Access logs: the proxies whose X-Forwarded-For is believed.")]
 Group = Annotated[str | None, _option("COLUMN", "The column that names a row's device, site or capture.")]
 Task = Annotated[str | None, _option("KIND", "binary, multiclass or per-attack. [default: binary]")]
 Scale = Annotated[str | None, _option("HOW", "min-max, or log and then min-max. [default: by learner]")]

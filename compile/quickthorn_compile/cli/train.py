@@ -24,6 +24,8 @@ def train(
     features: shared.Features = None,
     keep: shared.Keep = None,
     ignore: shared.Ignore = None,
+    bodies: shared.Bodies = None,
+    proxies: shared.Proxies = None,
     task: shared.Task = None,
     scale: shared.Scale = None,
     undersample: shared.Undersample = None,

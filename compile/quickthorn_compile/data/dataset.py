@@ -25,6 +25,8 @@ class Dataset:
     """Benign first."""
     groups: NDArray[np.intp] | None = None
     times: NDArray[np.float64] | None = None
+    identities: NDArray[np.intp] | None = None
+    """Where the features sum up a longer record, such as a web request: a number that identical records share."""
     left_out: dict[str, str] = field(default_factory=dict)
     """The table's other columns, each with the reason."""
     notes: tuple[str, ...] = ()
@@ -39,7 +41,10 @@ class Dataset:
     def take(self, rows: NDArray[np.intp]) -> "Dataset":
         groups = None if self.groups is None else self.groups[rows]
         times = None if self.times is None else self.times[rows]
-        return replace(self, rows=self.rows[rows], labels=self.labels[rows], groups=groups, times=times)
+        identities = None if self.identities is None else self.identities[rows]
+        return replace(
+            self, rows=self.rows[rows], labels=self.labels[rows], groups=groups, times=times, identities=identities
+        )
 
     def with_features(self, names: Sequence[str]) -> "Dataset":
         if tuple(names) == self.features:
@@ -63,6 +68,8 @@ class Dataset:
         return self.take(np.flatnonzero(wanted)).without_empty_classes()
 
     def twins(self) -> NDArray[np.intp]:
-        """For each row a number, counted from 0, that it shares with exactly the rows of the same features."""
+        """For each row a number, counted from 0, that it shares with exactly the rows of the same record."""
+        if self.identities is not None:
+            return np.asarray(pd.factorize(self.identities)[0], dtype=np.intp)
         hashes = pd.util.hash_pandas_object(pd.DataFrame(self.rows, copy=False), index=False)
         return np.asarray(pd.factorize(hashes)[0], dtype=np.intp)

@@ -27,12 +27,12 @@ from quickthorn_compile.data.names import find_column, listed
 from quickthorn_compile.data.reading import Reading
 from quickthorn_compile.data_kinds import kind_of
 
-READERS: tuple[str, ...] = ()
+READERS: tuple[str, ...] = ("quickthorn_compile.weblog.frames:read_requests",)
 """Readers that compute features from other kinds of data, as "module:function", imported on use.
 
 Each takes the paths and the Reading, and gives a data frame of float64 or text columns, or None if the data is not
-of its kind. The frame is then treated as any table is. Its `attrs` may name its "input", and the "group" column
-that folds go by unless the user chooses otherwise.
+of its kind. The frame is then treated as any table is. Its `attrs` may name its "input", the "group" column
+that folds go by unless the user chooses otherwise, and an "identity" column that is equal for identical records.
 """
 
 
@@ -90,6 +90,7 @@ def from_frame(
         classes=labels.classes,
         groups=pd.factorize(frame[find_column(reading.group, frame.columns)])[0] if reading.group else None,
         times=_times(frame, reading.time, left_out),
+        identities=frame[frame.attrs["identity"]].to_numpy() if "identity" in frame.attrs else None,
         left_out=left_out,
     )
     return _choose_rows(data, reading, seed, notes)
@@ -161,7 +162,7 @@ def _choose_rows(data: Dataset, reading: Reading, seed: int, notes: list[str]) -
     data = keep(data.labels != UNLABELLED, "which have no label, or one such as Background")
     if reading.attacks:
         data = keep(np.isin(data.labels, [0, *_wanted_attacks(data.classes, reading.attacks)]), "of other attacks")
-    if reading.duplicates == "drop":
+    if reading.duplicates == "drop" or (data.identities is not None and reading.scores_records_once):
         repeated = pd.DataFrame({"twins": data.twins(), "label": data.labels}).duplicated()
         data = keep(~repeated.to_numpy(), "which repeat an earlier one")
     if reading.attack_share:

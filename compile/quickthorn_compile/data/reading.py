@@ -28,6 +28,14 @@ class Reading(Struct, frozen=True, kw_only=True):
     duplicates: Literal["together", "drop", "straddle"] = "together"
     attack_share: Annotated[float, Meta(gt=0, lt=1)] | None = None
     """Rows are left out at random until attacks are this share."""
+    bodies: bool = True
+    """Whether the bodies in a table of web requests give features."""
+    proxies: tuple[str, ...] = ()
+    """Networks whose forwarded addresses are believed in an access log."""
+
+    @property
+    def scores_records_once(self) -> bool:
+        return False
 
     @classmethod
     def parse(cls, values: dict[str, object]) -> Self:

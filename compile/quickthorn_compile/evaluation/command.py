@@ -14,6 +14,7 @@ from quickthorn_compile.report import Block, render_page, render_text
 EVALUATORS: dict[tuple[str, str | None], str] = {
     ("captures", None): "quickthorn_compile.evaluation.captures:evaluate_captures",
     ("captures", "packet"): "quickthorn_compile.two_stage.evaluation:evaluate_two_stages",
+    ("tables", "request"): "quickthorn_compile.weblog.evaluation:evaluate_requests",
     ("tables", None): "quickthorn_compile.study.evaluation:evaluate_tables",
 }
 """By kind of data and a model's input, the function from Job to Result. None stands for every input not listed."""

@@ -33,6 +33,8 @@ class Job(Settings, frozen=True, kw_only=True):
     leave_out: tuple[str, ...] = ()
     keep_folds: str | None = None
     exported: bool = False
+    bodies: bool = False
+    """A gateway reads logs, which have none."""
     target: tuple[Target, ...] = TARGETS
     backend: Literal["auto", "tl2cgen", "vector"] = "auto"
 

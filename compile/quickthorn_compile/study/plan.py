@@ -32,6 +32,11 @@ class Experiment(Settings, frozen=True, kw_only=True):
     """The share of attacks in real traffic, where the table's is higher. F1 is worked out for it too."""
 
     @property
+    def scores_records_once(self) -> bool:
+        """A home page that is asked for a thousand times would otherwise decide a whole fold."""
+        return self.duplicates == "together"
+
+    @property
     def splitting(self) -> Split:
         return self.split or ("time" if self.time else "stratified")
 

@@ -1,0 +1,1 @@
+"""From a web server's access log to rows of `request` features."""

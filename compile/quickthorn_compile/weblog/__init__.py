@@ -1,0 +1,1 @@
+"""Access logs and tables of requests on the workstation: training, evaluation and calibration."""

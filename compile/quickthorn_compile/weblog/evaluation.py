@@ -1,0 +1,43 @@
+"""`quickthorn evaluate` with a request model: logs are judged by their incidents, and tables by their rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from quickthorn.engine import Engine
+from quickthorn.model import Model
+from quickthorn.site import Network, Site
+from quickthorn_compile.evaluation.captures import configured_site
+from quickthorn_compile.evaluation.command import Job, Result
+from quickthorn_compile.evaluation.judging import Activity, Notice, Outcome, judge, notices
+from quickthorn_compile.evaluation.presentation import report_blocks
+from quickthorn_compile.evaluation.summary import summarise
+from quickthorn_compile.labels import LabelledFile, is_labels_file, labelled_files
+from quickthorn_compile.report import Block, Text
+from quickthorn_compile.study.evaluation import evaluate_tables
+from quickthorn_compile.weblog.logs import holds_logs, log_batches, trusted_proxies
+
+
+def evaluate_requests(job: Job) -> Result:
+    models = [model for model in job.models if model.spec.input == "request"]
+    if not any(map(holds_logs, job.paths)):
+        return evaluate_tables(replace(job, models=models))
+    site, proxies, files = configured_site(job.config), trusted_proxies(job.config), labelled_files(job.paths)
+    report = summarise([_evaluate(file, models, site, proxies) for file in files])
+    title = f"{', '.join(model.label for model in models)} on {len(files)} log{'s' * (len(files) > 1)}"
+    return Result(title, report, [*_cautions(job), *report_blocks(report, [])])
+
+
+def _cautions(job: Job) -> Iterator[Block]:
+    if not all(map(is_labels_file, job.paths)):
+        yield Text("A log without a labels file is taken as benign, so each incident in it counts as false.", True)
+
+
+def _evaluate(file: LabelledFile, models: Sequence[Model], site: Site, proxies: Sequence[Network]) -> Outcome:
+    engine, activity = Engine(models, site, supplies=("request",)), Activity()
+    said: list[Notice] = []
+    for batch in log_batches(file.path, proxies):
+        activity.add(batch.times_s)
+        said += notices(engine.score(batch))
+    # A log does not say which server was asked.
+    attacks = tuple(replace(attack, targets=()) for attack in file.attacks)
+    return judge(replace(file, attacks=attacks), said + notices(engine.finish()), activity)
