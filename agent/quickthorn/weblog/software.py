@@ -29,6 +29,8 @@ _DEVICES = {
     "phone": r"mobi|iphone",
     "pc": r"windows|macintosh|x11|linux",
 }
+SOFTWARE_WORDS = tuple((*table, "other", "none") for table in (_BROWSERS, _SYSTEMS, _DEVICES))
+"""All that each part of `software_of` can be."""
 _READ_CHARACTERS = 300
 
 

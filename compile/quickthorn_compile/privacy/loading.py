@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from quickthorn.errors import InputError
-from quickthorn.model.preprocessing import Numeric, OneHot, Preprocessing
+from quickthorn.model.preprocessing import Numeric, Preprocessing
 from quickthorn.model.rows import column_key, table_rows
 from quickthorn.text import printable
 from quickthorn_compile.data import Dataset, read_frame
@@ -27,10 +27,14 @@ from quickthorn_compile.privacy.fitting import CLASSES, text_refusal
 
 log = logging.getLogger(__name__)
 
+_ROUNDED_FROM = 1e15
+"""The reader keeps 15 digits of a number."""
+
 
 def load_row_by_row(job: Job) -> Dataset:
-    frame = read_frame(job.paths, job)
-    if not job.features and "input" not in frame.attrs:
+    frame = _read_quietly(job)
+    computed = "input" in frame.attrs  # The features of requests, whose names and types no row can change.
+    if not (job.features or computed):
         _refuse_headless(job)
     header = frame.head(0)
     label = _label_column(header, job)
@@ -39,7 +43,10 @@ def load_row_by_row(job: Job) -> Dataset:
     if lacking := [name for name in candidates if name not in steps]:
         log.warning("left out for want of a public range, which --bounds gives: %s", printable(listed(lacking)))
     for name, step in steps.items():
-        _check_cells(frame[name], step)
+        if is_text(frame[name]) and not computed:
+            _refuse_mixed(frame[name])
+        if is_text(frame[name]) and isinstance(step, Numeric):
+            raise text_refusal(name)
     is_benign, is_attack = _classes(frame, label, job)
     data = Dataset(
         name="the table",
@@ -51,6 +58,16 @@ def load_row_by_row(job: Job) -> Dataset:
         groups=_devices(frame[find_column(job.group, frame.columns)]) if job.group else None,
     )
     return data.take(np.flatnonzero(is_benign | is_attack))
+
+
+def _read_quietly(job: Job) -> pd.DataFrame:
+    """The readers' remarks come from the rows: they quote a date, or say that a client made no request."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        return read_frame(job.paths, job)
+    finally:
+        logging.disable(before)
 
 
 def _refuse_headless(job: Job) -> None:
@@ -87,10 +104,8 @@ def _candidates(header: pd.DataFrame, label: str, job: Job) -> list[str]:
     return names
 
 
-def _check_cells(column: pd.Series, step: Numeric | OneHot) -> None:
+def _refuse_mixed(column: pd.Series) -> None:
     """One word makes a whole column text, and would change how the numbers of other rows are read."""
-    if not is_text(column):
-        return
     words = column.map({cell: parse_number(cell) is None for cell in column.dropna().unique()}).dropna()
     if not words.all():
         row = words.astype(bool).idxmax()
@@ -98,8 +113,6 @@ def _check_cells(column: pd.Series, step: Numeric | OneHot) -> None:
             f"column {column.name!r} holds numbers, but data row {row + 1:,} has text: "
             "correct it, or leave the column out with --ignore"
         )
-    if isinstance(step, Numeric):
-        raise text_refusal(str(column.name))
 
 
 def _classes(frame: pd.DataFrame, label: str, job: Job) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
@@ -125,6 +138,14 @@ def _classes(frame: pd.DataFrame, label: str, job: Job) -> tuple[NDArray[np.bool
 
 
 def _devices(column: pd.Series) -> NDArray[np.intp]:
-    """Spellings that differ only in letter case are one device, or it would get two caps."""
+    """One device under two names would get two caps, and two under one name would push out each other's rows."""
+    if not is_text(column) and (column.abs() >= _ROUNDED_FROM).any():
+        raise InputError(f"the numbers in {column.name!r} are too long to tell apart: put a letter before each")
     text = as_text(column)
-    return np.asarray(pd.factorize(text.map({cell: folded_label(cell) for cell in text.dropna().unique()}))[0])
+    return np.asarray(pd.factorize(text.map({cell: _device_name(cell) for cell in text.dropna().unique()}))[0])
+
+
+def _device_name(cell: str) -> str:
+    """A serial number such as 12e45678 is no number here, and a long one keeps all its digits."""
+    number = parse_number(cell)
+    return folded_label(cell) if number is None or abs(number) < _ROUNDED_FROM else cell.casefold()

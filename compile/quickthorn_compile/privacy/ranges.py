@@ -10,6 +10,8 @@ from typing import NamedTuple
 from quickthorn.features import FEATURES
 from quickthorn.meter.cic_names import CIC_FEATURES
 from quickthorn.model.preprocessing import OneHot
+from quickthorn.weblog import names
+from quickthorn.weblog.software import SOFTWARE_WORDS
 
 
 class Range(NamedTuple):
@@ -26,6 +28,8 @@ FLOW_PACKETS = 1e6
 """About what 100 Mbit/s of full frames comes to within the flow time-out."""
 FLOW_BYTES = 1500 * FLOW_PACKETS
 TCP_HEADER_BYTES = 60
+REQUEST_LINE_BYTES = 8192
+"""The most that nginx and Apache take by default."""
 
 _CIC = {
     r"destination_port|init_win_bytes_.*": FIELD_16,
@@ -47,27 +51,41 @@ _AGENT = {
     r".*bytes_\d+s|(.*_)?(sent|back)(_.*)?": GIGABIT_BYTES_S,
     r".*": GIGABIT_PACKETS_S,
 }
-"""For hosts, packets and requests. Whatever is not a share, a flag or a size is a count of packets or of less."""
+"""For hosts and packets. Whatever is not a share, a flag or a size is a count of packets or of less."""
+_REQUEST = {
+    r"referred|injection|.*_share_.*": 1,
+    r"status": 599,
+    r"response_bytes": GIGABIT_BYTES_S,
+    r"url_length|(path|query)_.*": REQUEST_LINE_BYTES,
+    r".*": GIGABIT_PACKETS_S,
+}
 _ZEEK = {
     "id.resp_p": FIELD_16,
     "duration": 3600,
     **dict.fromkeys(("orig_pkts", "resp_pkts"), FLOW_PACKETS),
     **dict.fromkeys(("orig_bytes", "resp_bytes", "orig_ip_bytes", "resp_ip_bytes", "missed_bytes"), FLOW_BYTES),
 }
-_ZEEK_WORDS = {
-    "proto": "tcp udp icmp",
-    "conn_state": "S0 S1 SF REJ S2 S3 RSTO RSTR RSTOS0 RSTRH SH SHR OTH",
+_WORDS = {
+    "proto": ("tcp", "udp", "icmp"),
+    "conn_state": ("S0", "S1", "SF", "REJ", "S2", "S3", "RSTO", "RSTR", "RSTOS0", "RSTRH", "SH", "SHR", "OTH"),
+    "method": ("GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH"),
+    **dict(zip(names.SOFTWARE, SOFTWARE_WORDS, strict=True)),
 }
+"""Zeek's and a request's. Which routes, extensions or countries occur is the site's secret, so they have no list."""
 
 
-def _by_pattern(names: Sequence[str], highs: dict[str, float]) -> dict[str, float]:
+def _by_pattern(features: Sequence[str], highs: dict[str, float]) -> dict[str, float]:
     """The first pattern that fits a name counts."""
-    return {name: high for pattern, high in reversed(highs.items()) for name in names if re.fullmatch(pattern, name)}
+    return {name: high for form, high in reversed(highs.items()) for name in features if re.fullmatch(form, name)}
 
 
-_OWN_FEATURES = [name for features in FEATURES.values() for name in features]
-_HIGHS = _ZEEK | _by_pattern(_OWN_FEATURES, _AGENT) | _by_pattern(CIC_FEATURES, _CIC)
+_HIGHS = {
+    **_ZEEK,
+    **_by_pattern([*FEATURES["host"], *FEATURES["packet"]], _AGENT),
+    **_by_pattern([name for name in FEATURES["request"] if name not in names.WORDS + names.DIGESTS], _REQUEST),
+    **_by_pattern(CIC_FEATURES, _CIC),
+}
 PUBLIC_RANGES: dict[str, Range | OneHot] = {
-    **{name: OneHot(tuple(words.split())) for name, words in _ZEEK_WORDS.items()},
+    **{name: OneHot(words) for name, words in _WORDS.items()},
     **{name: Range(0, high) for name, high in _HIGHS.items()},
 }

@@ -123,7 +123,8 @@ def _from_table(table: pd.DataFrame, layout: Layout, reading: Reading, proxies: 
     columns = LogReader(proxies).columns([requests[row] for row in in_time_order])
     frame = _features(columns, features).set_axis(in_time_order).sort_index()
     asked = [find_column(name, table.columns) for name in (reading.label, reading.group) if name]
-    frame = frame.assign(**{name: table[name] for name in (*label_columns(table), *asked)})
+    labels = label_columns(table.head(0) if getattr(reading, "epsilon", None) else table)  # no row may choose columns
+    frame = frame.assign(**{name: table[name] for name in (*labels, *asked)})
     if not layout.time:
         frame[IDENTITY] = pd.factorize(pd.Series([(each.method, each.target, each.body) for each in requests]))[0]
         frame.attrs["identity"] = IDENTITY

@@ -131,6 +131,17 @@ def test_each_device_is_capped_and_rows_of_none_are_left_out():
     assert sorted(kept.groups) == [0, 0, 0, 1, 1]
 
 
+def test_long_serial_numbers_are_not_rounded_into_one_device(tmp_path):
+    def devices(*names):
+        frame = flows(len(names)).assign(label=np.arange(len(names)) % 2, sim=names)
+        return load_row_by_row(job(tmp_path, frame, unit="device", group="sim")).groups.tolist()
+
+    sims = ("8944500102198304826", "8944500102198304827")
+    assert devices(*sims, "12e45678", "34e56789", "Hall", "hall") == [0, 1, 2, 3, 4, 4]
+    with pytest.raises(InputError, match="too long to tell apart"):
+        devices(*sims)
+
+
 def test_a_gateway_runs_a_private_model_of_its_own_features(cli, tmp_path):
     """Trained on synthetic rows in which attacks open many flows, with the built-in ranges alone."""
     frame = pd.DataFrame(0.0, range(600), list(FEATURES["host"])[:8]).assign(label=["benign", "flood"] * 300)
