@@ -1,6 +1,6 @@
 """Turns what callers have (arrays, lists, data frames, columns of text) into the rows that a model takes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from typing import Any
 
 import numpy as np
@@ -29,11 +29,11 @@ def find_columns(features: tuple[str, ...], names: Iterable[Any]) -> list[Any]:
     Unnamed features take the columns in order, less a label, if that leaves as many as there are features.
     """
     names = list(names)
-    if set(features) <= set(names):
+    if (exact := set(names)) >= set(features):
         return list(features)
     by_key = {cic_name(str(name)): name for name in reversed(names)} | {column_key(str(name)): name for name in names}
     by_key.pop(None, None)
-    found = [by_key.get(column_key(name), by_key.get(cic_name(name))) for name in features]
+    found = [name if name in exact else by_key.get(column_key(name), by_key.get(cic_name(name))) for name in features]
     missing = [name for name, column in zip(features, found, strict=True) if column is None]
     if not missing:
         return found
@@ -53,22 +53,39 @@ def category_codes(values: Any) -> NDArray[np.float64]:
     """`category_code` of each value of a column."""
     if hasattr(values, "isna"):
         values = values.astype(object).where(~values.isna(), None)
-    values = np.asarray(values, object).tolist()
+    values = np.array(values, object, ndmin=1).tolist()
     codes = {value: category_code(value) for value in set(values)}
     return np.array([codes[value] for value in values], np.float64)
+
+
+def _column_names(data: Any) -> Any:
+    """Of a mapping, a pandas, Arrow or Polars table, or a record array. None for rows without names."""
+    if isinstance(data, np.ndarray):
+        return data.dtype.names
+    if hasattr(data, "keys"):
+        return data.keys()
+    return getattr(data, "column_names", getattr(data, "columns", None))
+
+
+def _length(column: Any) -> int:
+    """A lone value is a column of one row."""
+    return len(column) if isinstance(column, Sized) and not isinstance(column, str) else 1
 
 
 def table_rows(
     table: Any, features: tuple[str, ...], preprocessing: Preprocessing | None = None, dtype: DTypeLike = np.float32
 ) -> NDArray[Any]:
     """Take the features by name from a data frame or a mapping of columns. Categorical ones may hold text."""
-    names = find_columns(features, table.keys())
-    rows = np.empty((np.size(table[names[0]]), len(features)), dtype)
-    for index, name in enumerate(names):
+    names = find_columns(features, _column_names(table))
+    columns = [table[name] for name in names]
+    rows = np.empty((max(map(_length, columns)), len(features)), dtype)
+    for index, (name, column) in enumerate(zip(names, columns, strict=True)):
+        if _length(column) != len(rows):
+            raise InputError(f"column {name} has {_length(column)} values, and another has {len(rows)}")
         numeric = preprocessing is None or isinstance(preprocessing.steps[index], Numeric)
         try:
             with np.errstate(over="ignore"):
-                rows[:, index] = table[name] if numeric else category_codes(table[name])
+                rows[:, index] = column if numeric else category_codes(column)
         except (TypeError, ValueError) as error:
             raise InputError(f"column {name} must hold one number a row: {error}") from None
     return rows
@@ -76,7 +93,7 @@ def table_rows(
 
 def as_rows(data: Any, features: tuple[str, ...], preprocessing: Preprocessing | None) -> Rows:
     """A C-contiguous float32 (n, features) array. Named columns go by name, if the model has names for them."""
-    if hasattr(data, "keys"):
+    if _column_names(data) is not None:
         return table_rows(data, features, preprocessing)
     try:
         with np.errstate(over="ignore"):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -17,6 +18,7 @@ from quickthorn import InputError, load_model
 from quickthorn.model import bundle as bundle_module
 from quickthorn.model import library, load_models
 from quickthorn.model.library import host_target
+from quickthorn.model.rows import find_columns
 from tests.support.models import altered, host_bundle, small_tree
 
 TREE, ROWS = small_tree()
@@ -40,7 +42,7 @@ def test_rows_may_come_in_any_layout(bundle):
     unaligned = np.frombuffer(b"x" + ROWS.tobytes(), np.float32, offset=1).reshape(ROWS.shape)
     frame = pd.DataFrame(ROWS, columns=list("ABCDEF")).assign(label="x").iloc[:, ::-1]
     layouts = [ROWS, ROWS.astype(">f4"), ROWS.astype(float), np.asfortranarray(ROWS), ROWS.repeat(2, 0)[::2], unaligned]
-    for rows in [*layouts, ROWS.tolist(), frame, pd.DataFrame(ROWS)]:
+    for rows in [*layouts, ROWS.tolist(), frame, pd.DataFrame(ROWS), frame.to_records(), pa.table(frame)]:
         scores = model.predict(rows)
         assert scores.dtype == np.float32
         np.testing.assert_array_equal(scores, EXPECTED)
@@ -56,6 +58,15 @@ def test_every_batch_size_gives_the_same_scores(bundle):
 def test_rows_of_the_wrong_shape_are_refused(bundle, rows):
     with pytest.raises(InputError):
         load_model(bundle).predict(rows)
+
+
+def test_a_short_column_is_not_stretched(bundle):
+    with pytest.raises(InputError, match="column f has 1 values"):
+        load_model(bundle).predict(dict.fromkeys("abcde", (1, 2)) | {"f": [1]})
+
+
+def test_a_features_exact_name_comes_before_another_spelling():
+    assert find_columns(("a", "A", "x_y"), ["x y", "a", "A"]) == ["a", "A", "x y"]
 
 
 def test_threads_can_share_a_model(bundle):
