@@ -52,7 +52,8 @@ class Lookup(Struct, frozen=True, tag="lookup"):
 
     categories: tuple[str, ...]
     values: tuple[float, ...]
-    unseen: float
+    unseen: float | None
+    """With None, an unseen value becomes NaN."""
     fill: str | None = None
     """The category that a missing value counts as."""
 
@@ -76,7 +77,10 @@ class Preprocessing(Struct, frozen=True, dict=True):
     @property
     def passes_missing(self) -> bool:
         """Whether NaN can reach the model. Infinity never does."""
-        return any(isinstance(step, Numeric) and step.fill is None for step in self.steps)
+        return any(
+            (isinstance(step, Numeric) and step.fill is None) or (isinstance(step, Lookup) and step.unseen is None)
+            for step in self.steps
+        )
 
     def apply(self, rows: Rows) -> Rows:
         """Turn float32 (n, features) into float32 (n, columns), which may be the same array if nothing changes."""
@@ -119,6 +123,7 @@ class _Numbers:
         self._offset = np.array([step.offset for step in steps.values()])
         self._clips = any(step.low is not None or step.high is not None for step in steps.values())
         self._logs = any(step.log for step in steps.values())
+        self._only_logs = all(step.log for step in steps.values())
         self._only_fills = all(step == Numeric(fill=step.fill) for step in steps.values())
         self._fill32 = self._fill.clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32)
 
@@ -128,9 +133,10 @@ class _Numbers:
             return rows if finite.all() else np.where(finite, rows, self._fill32)
         prepared = np.empty(rows.shape, np.float32)
         chunk = 1 + 8192 // max(rows.shape[1], 1)  # The float64 values in between then stay in the CPU's cache.
-        for start in range(0, len(rows), chunk):
-            prepared[start : start + chunk] = self._transform(rows[start : start + chunk].astype(np.float64))
-        return prepared
+        with np.errstate(over="ignore"):
+            for start in range(0, len(rows), chunk):
+                prepared[start : start + chunk] = self._transform(rows[start : start + chunk].astype(np.float64))
+        return prepared.clip(-FLOAT32_MAX, FLOAT32_MAX, out=prepared)
 
     def _transform(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         if self._clips:
@@ -138,10 +144,11 @@ class _Numbers:
         if not (finite := np.isfinite(values)).all():
             values = np.where(finite, values, self._fill)
         if self._logs:
-            values = np.where(self._logged, np.copysign(np.log1p(np.abs(values)), values), values)
+            logs = np.log1p(values) if values.min() >= 0 else np.copysign(np.log1p(np.abs(values)), values)
+            values = logs if self._only_logs else np.where(self._logged, logs, values)
         values *= self._scale
         values += self._offset
-        return values.clip(-FLOAT32_MAX, FLOAT32_MAX, out=values)
+        return values
 
 
 class _Encoder:
@@ -154,7 +161,7 @@ class _Encoder:
             # A last NaN takes every search that runs off the end, and equals nothing.
             order = np.argsort(self._codes, kind="stable")
             self._codes = np.append(self._codes[order], np.float32("nan"))
-            self._values = np.append(np.array(step.values)[order], step.unseen)
+            self._values = np.append(np.array(step.values)[order], np.nan if step.unseen is None else step.unseen)
 
     def apply(self, codes: Rows) -> NDArray[np.generic]:
         codes = np.where(np.isnan(codes), self._fill, codes)[:, None]

@@ -50,8 +50,6 @@ def compile_model(
     rebuilds every model from its source and runs none of the bundle's code.
     """
     if not (isinstance(model, str | os.PathLike) and _is_zip(bundle_path(model))):
-        if isinstance(model, str | os.PathLike) and Path(model).resolve() == Path(path).resolve():
-            raise InputError(f"the bundle would overwrite the model {model}: name another file, ending in .qtm")
         return build_bundle([ModelSource(model, **options)], path, targets, backend)
     first, *others = read_sources(model)
     options = {name: value for name, value in options.items() if value is not None}
@@ -82,6 +80,9 @@ def build_bundle(
         raise InputError(f"libraries cannot be checked on a {host_target()} CPU: compile on {' or '.join(TARGETS[:2])}")
     if Path(path).is_dir() or not Path(path).parent.is_dir():
         raise InputError(f"cannot write {path}: name a file in a folder that exists")
+    for given in (given for source in sources for given in (source.model, source.check)):
+        if isinstance(given, str | os.PathLike) and Path(given).resolve() == Path(path).resolve():
+            raise InputError(f"the bundle would overwrite {given}: name another file, ending in .qtm")
 
     files: dict[str, bytes] = {}
     ordered = [target for target in TARGETS if target in wanted]

@@ -1,6 +1,7 @@
 """A model as it goes into a bundle: the fitted thing itself, and how the agent is to run it."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, get_args
@@ -15,7 +16,7 @@ from quickthorn.features import FEATURES
 from quickthorn.meter.cic_names import cic_name
 from quickthorn.model.bundle import Bundle, BundleLocation
 from quickthorn.model.manifest import BENIGN, ModelSpec
-from quickthorn.model.preprocessing import Preprocessing
+from quickthorn.model.preprocessing import FLOAT32_MAX, Lookup, Numeric, Preprocessing, category_code
 from quickthorn.model.rows import unnamed_features
 from quickthorn_compile.codegen.checkpoint import from_checkpoint, to_checkpoint, to_treelite
 from quickthorn_compile.codegen.dense import DenseModel
@@ -84,7 +85,7 @@ def make_spec(source: ModelSource, fitted: Fitted) -> ModelSpec:
         "revisions": dict(revisions if source.revisions is None else source.revisions),
         "classes": _classes(source, fitted),
         "threshold": _threshold(source, fitted),
-        "preprocessing": source.preprocessing,
+        "preprocessing": source.preprocessing or _category_lookups(fitted),
         "training": dict(source.training or {}),
         "explains": source.explains,
     }
@@ -108,11 +109,34 @@ def _features(source: ModelSource, fitted: Fitted) -> tuple[str, ...]:
     if source.features is not None:
         if not source.preprocessing and len(source.features) != columns:
             raise InputError(f"the model takes {columns} features, but {len(source.features)} are named")
+        if twice := [name for name, count in Counter(source.features).items() if count > 1]:
+            raise InputError(f"the feature {twice[0]} is named more than once")
         return tuple(source.features)
     own = fitted.features or unnamed_features(columns)
     names = tuple(cic_name(name) or name for name in own)
     for_flows = source.input == "flow" and 2 * sum(map(bool, map(cic_name, own))) > len(own)
     return names if for_flows or (not source.input and set(names) <= set(FEATURES["flow"])) else own
+
+
+def _category_lookups(fitted: Fitted) -> Preprocessing | None:
+    """A row holds port 443, where the trees of a model that was fitted on a data frame expect category number 2."""
+    if not fitted.categories:
+        return None
+    unchanged = Numeric(low=-FLOAT32_MAX, high=FLOAT32_MAX)  # Without the bounds, infinity would count as missing.
+    lookups = {column: _lookup(column, values) for column, values in fitted.categories.items()}
+    return Preprocessing(tuple(lookups.get(column, unchanged) for column in range(fitted.model.columns)))
+
+
+def _lookup(column: int, categories: Sequence[object]) -> Lookup:
+    names, places = tuple(map(str, categories)), tuple(map(float, range(len(categories))))
+    codes = np.array([category_code(name) for name in names], np.float32)
+    if len(np.unique(codes)) < len(codes) or np.isnan(codes).any():
+        raise InputError(
+            f"column {column} has a blank category, or two that are one value as a float32: fit on their codes"
+        )
+    if (codes <= -(2**32)).all():  # All text, so an array may hold their places, as it does for the trainer.
+        return Lookup((*names, *map(str, range(len(names)))), places * 2, unseen=None)
+    return Lookup(names, places, unseen=None)
 
 
 def _threshold(source: ModelSource, fitted: Fitted) -> float:
@@ -131,7 +155,8 @@ def _rank(input_: Input, features: Sequence[str]) -> tuple[int, bool]:
 def _classes(source: ModelSource, fitted: Fitted) -> list[str]:
     count = max(fitted.model.outputs, 2)
     unnamed = [BENIGN, "anomaly"] if count == 2 else [BENIGN, *(f"class_{index}" for index in range(1, count))]
-    classes = list(source.classes if source.classes is not None else fitted.classes or unnamed)
+    own = None if all(map(str.isdigit, fitted.classes or ())) else fitted.classes
+    classes = list(source.classes if source.classes is not None else own or unnamed)
     if len(classes) != count:
         raise InputError(f"the model has {count} classes, but {len(classes)} are named")
     harmless = [index for index, name in enumerate(classes) if str(name).casefold() in BENIGN_SPELLINGS]

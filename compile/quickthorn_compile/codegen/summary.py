@@ -24,4 +24,5 @@ def summary_lines(built: Built) -> Iterator[str]:
 
 
 def _agreement(agreement: Agreement, rows: str) -> str:
-    return f"{agreement.rows:,} {rows} agree with the {agreement.reference} to {agreement.largest_difference:.1g}"
+    closeness = f"to {agreement.largest_difference:.1g}" if agreement.largest_difference else "to the last float32 bit"
+    return f"{agreement.rows:,} {rows} agree with the {agreement.reference} {closeness}"

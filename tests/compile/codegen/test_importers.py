@@ -1,4 +1,7 @@
+import json
 import pickle
+import re
+from unittest import mock
 
 import lightgbm
 import numpy as np
@@ -15,6 +18,7 @@ from sklearn.tree import DecisionTreeClassifier
 from treelite import model_builder
 
 from quickthorn import InputError, load_model
+from quickthorn_compile.codegen import importers
 from quickthorn_compile.codegen.checkpoint import from_checkpoint, to_checkpoint, to_treelite
 from quickthorn_compile.codegen.importers import import_model
 from tests.support.models import host_bundle, small_tree, training_rows
@@ -73,9 +77,41 @@ def test_a_file_cut_short_is_refused_in_one_line(kind, files, share):
     path, _ = files[kind]
     cut = path.with_name("cut")
     cut.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
-    with pytest.raises(InputError) as refusal:
+    with mock.patch.object(importers, "try_reading"), pytest.raises(InputError) as refusal:
         import_model(cut)
     assert "\n" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("kind", "field", "value", "reason"),
+    [
+        ("lightgbm.txt", r"\nleft_child=", "0", "crashes or hangs"),
+        ("lightgbm.txt", r"\nsplit_feature=", "100000000", "crashes or hangs"),
+        ("xgboost.json", r'"left_children":\[', "100000000", "not a model that xgboost can read"),
+    ],
+    ids=["loop", "crash", "error"],
+)
+def test_a_file_that_harms_its_reader_is_refused(kind, field, value, reason, files, tmp_path, monkeypatch):
+    monkeypatch.setattr(importers.trial, "CPU_S", 1)
+    damaged = re.sub(rf"({field})-?\d+", rf"\g<1>{value}", files[kind][0].read_text(), count=1)
+    (tmp_path / kind).write_text(damaged)
+    with pytest.raises(InputError, match=f"{kind} is .*{reason}"):
+        import_model(tmp_path / kind)
+
+
+def test_a_reader_that_takes_too_much_memory_is_stopped(files, monkeypatch):
+    monkeypatch.setattr(importers.trial, "MEMORY_BYTES", 0)
+    with pytest.raises(InputError, match="crashes or hangs"):
+        import_model(files["xgboost.json"][0])
+
+
+def test_a_dump_is_told_from_a_saved_model(tmp_path):
+    (tmp_path / "lightgbm.json").write_text(json.dumps(lgbm().fit(ROWS, BINARY).booster_.dump_model()))
+    for form in ("json", "text"):
+        xgb().fit(ROWS, BINARY).get_booster().dump_model(tmp_path / f"xgboost.{form}", dump_format=form)
+    for path in tmp_path.iterdir():
+        with pytest.raises(InputError, match="is a dump"):
+            import_model(path)
 
 
 def test_a_pickle_is_never_loaded(tmp_path):
@@ -104,6 +140,11 @@ def test_a_pickle_is_never_loaded(tmp_path):
 )
 def test_other_objectives_and_boosters(model, tmp_path):
     assert_scores(model.fit(ROWS, LABELS), model.predict_proba(ROWS), tmp_path)
+
+
+def test_gradient_boosting_with_the_exponential_loss(tmp_path):
+    model = ensemble.GradientBoostingClassifier(loss="exponential", n_estimators=3).fit(ROWS, BINARY)
+    assert_scores(model, model.predict_proba(ROWS)[:, 1], tmp_path)
 
 
 def test_a_softmax_over_two_classes_gives_one_score(tmp_path):
@@ -197,6 +238,18 @@ def test_names_come_from_the_model(tmp_path):
     np.testing.assert_allclose(loaded.attack_scores(ROWS)[0], model.predict_proba(frame)[:, 0], atol=1e-6)
 
 
+def test_class_numbers_that_were_read_as_text_are_no_names(tmp_path):
+    model = DecisionTreeClassifier(max_depth=3).fit(ROWS, np.where(BINARY, "1", "0"))
+    assert load_model(host_bundle(model, tmp_path / "model.qtm")).spec.classes == ("benign", "anomaly")
+
+
+def test_options_that_would_do_harm_are_refused(tmp_path):
+    with pytest.raises(InputError, match="named more than once"):
+        host_bundle(small_tree()[0], tmp_path / "model.qtm", features=list("abcdea"))
+    with pytest.raises(InputError, match="would overwrite"):
+        host_bundle(small_tree()[0], tmp_path / "rows.csv", check=tmp_path / "rows.csv")
+
+
 def test_an_isolation_forest_keeps_its_threshold(tmp_path):
     model = ensemble.IsolationForest(n_estimators=5, contamination=0.1, random_state=0).fit(ROWS)
     loaded = load_model(host_bundle(model, tmp_path / "model.qtm"))
@@ -213,6 +266,10 @@ def test_an_isolation_forest_keeps_its_threshold(tmp_path):
         (lambda: xgb().fit(ROWS, np.column_stack([BINARY, ~BINARY])), "several targets"),
         (lambda: CatBoostClassifier(2, **QUIET_CAT).fit([["a"], ["b"]] * 9, [0, 1] * 9, [0]), "categorical"),
         (lambda: DecisionTreeClassifier().fit(ROWS, 0 * LABELS), "one class only"),
+        (
+            lambda: CatBoostClassifier(2, loss_function="MultiClass", classes_count=4, **QUIET_CAT).fit(ROWS, LABELS),
+            "classes_count",
+        ),
         (lambda: LogisticRegression(), "LogisticRegression cannot be compiled"),
         (lambda: ensemble.RandomForestClassifier(), "not fitted"),
         (lambda: xgb(), "fit"),

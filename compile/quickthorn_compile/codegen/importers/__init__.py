@@ -8,12 +8,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import treelite
 
 from quickthorn.errors import InputError
 from quickthorn_compile.codegen.checkpoint import from_checkpoint, from_treelite
 from quickthorn_compile.codegen.dense import DenseModel
 from quickthorn_compile.codegen.importers.fitted import Fitted
+from quickthorn_compile.codegen.importers.trial import try_reading
 from quickthorn_compile.codegen.quiet import silenced
 
 LIBRARIES = ("xgboost", "lightgbm", "catboost", "sklearn")
@@ -24,6 +26,7 @@ SIGNATURES = {
     "treelite": rb"[\x03\x04]\0\0\0",
     "lightgbm": rb"tree\r?\n",
     "catboost": rb'CBM1|\s*\{\s*"(ctr_data|features_info|model_info|oblivious_trees|scale_and_bias)"',
+    "dump": rb'\s*\{\s*"name": *"tree"|\s*\[\s*\{\s*"nodeid"|booster\[0\]',
     "xgboost": rb"\s*\{",
 }
 
@@ -75,10 +78,20 @@ def _import_file(path: Path) -> Fitted:
         from_checkpoint(checkpoint)  # Treelite would crash on a damaged one.
         with _refusing(f"{path} is not a checkpoint that Treelite can read"):
             return import_model(treelite.Model.deserialize_bytes(checkpoint))
+    if kind == "dump":
+        raise InputError(f"{path} is a dump of trees, which its library cannot read back: write it with save_model")
+    try_reading(kind, path)
+    return read_file(kind, path)
+
+
+def read_file(kind: str, path: Path) -> Fitted:
+    """With the library's own reader, which a damaged file can crash or hang."""
     importer = import_module(f"{__name__}.{kind}")
     with _refusing(f"{path} is not a model that {kind} can read"):
-        model = importer.load(path)
-    return import_model(model)
+        fitted: Fitted = importer.convert(importer.load(path))
+        if fitted.score:  # Some damage shows only in scoring.
+            fitted.score(np.zeros((1, fitted.model.columns), np.float32))
+    return fitted
 
 
 @contextmanager

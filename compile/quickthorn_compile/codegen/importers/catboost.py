@@ -52,6 +52,8 @@ def convert(model: Any) -> Fitted:
         raise InputError("the model does not record its loss function, so its scores are not defined")
     if len(base) > 1 and not loss.startswith("MultiClass"):
         raise InputError(f"the loss {loss} predicts several targets at once: fit one model for each")
+    if 1 < len(base) < len(model.classes_):
+        raise InputError("some of the model's classes had no training rows: fit it without classes_count")
     postprocessor = POSTPROCESSORS.get(loss, "identity")
     columns = export["features_info"]["float_features"]
     missing_left = np.array([column["nan_value_treatment"] != "AsTrue" for column in columns])

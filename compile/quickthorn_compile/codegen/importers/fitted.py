@@ -1,7 +1,7 @@
 """What every importer returns."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
@@ -25,6 +25,8 @@ class Fitted:
     threshold: float = 0.5
     reference: str = "trainer"
     """Whose scoring `score` is."""
+    categories: dict[int, list[object]] = field(default_factory=dict)
+    """For each column that was a data frame's categorical, its values. The trees know each by its place in the list."""
 
 
 def text_names(names: Iterable[object] | None) -> tuple[str, ...] | None:

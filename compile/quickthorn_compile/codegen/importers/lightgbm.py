@@ -40,7 +40,27 @@ def convert(model: Any) -> Fitted:
     features = text_names(booster.feature_name())
     if features == tuple(f"Column_{index}" for index in range(forest.columns)):
         features = None
-    return Fitted("lightgbm", forest, booster.predict, features, text_names(getattr(model, "classes_", None)))
+    classes = text_names(getattr(model, "classes_", None))
+    return Fitted("lightgbm", forest, booster.predict, features, classes, categories=_categories(booster, text))
+
+
+def _categories(booster: Any, text: str) -> dict[int, list[object]]:
+    """LightGBM keeps the values of a data frame's categorical columns in order, but not which columns they were."""
+    if not (values := booster.pandas_categorical):
+        return {}
+    listed = "".join(re.findall(r"^\[categorical_feature: ([\d,]*)\]", text, flags=re.MULTILINE))
+    columns = sorted(map(int, filter(None, listed.split(","))))
+    seen = re.findall(r"^feature_infos=(.*)", text, flags=re.MULTILINE)[0].split()  # Such as -1:3:0 for categories.
+    if len(columns) != len(values) or any(
+        int(code) >= len(names)
+        for column, names in zip(columns, values, strict=True)
+        for code in re.findall(r"-?\d+", seen[column])
+    ):
+        raise InputError(
+            "the model does not record which columns held the data frame's categories: fit it with unordered "
+            "categories and no categorical_feature, or on their codes"
+        )
+    return dict(zip(columns, values, strict=True))
 
 
 def _read_tiny_values_as_zero(tree: Tree) -> Tree:

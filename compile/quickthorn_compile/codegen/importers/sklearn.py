@@ -1,8 +1,10 @@
 """scikit-learn's trees, forests, gradient boosting and isolation forests."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import treelite
 from sklearn import ensemble
 from sklearn.base import is_classifier
@@ -39,7 +41,12 @@ def convert(model: Any) -> Fitted:
         raise InputError("the model predicts several targets at once: fit one model for each")
     if is_classifier(model) and len(model.classes_) < 2:
         raise InputError("the model was fitted on one class only, so it tells nothing apart")
-    forest = from_treelite(treelite.sklearn.import_model(_as_forest(model) if family == "cart" else model))
+    if _has_text_categories(model):
+        raise InputError("the model has categories that are text: fit it on their codes")
+    with np.errstate(invalid="ignore"):  # Treelite casts the category NaN to an integer.
+        forest = from_treelite(treelite.sklearn.import_model(_as_forest(model) if family == "cart" else model))
+    if getattr(model, "loss", None) == "exponential":  # Its trees sum to half the log-odds, which Treelite overlooks.
+        forest = replace(forest, sigmoid_alpha=2.0)
 
     def score(rows: Any) -> Any:
         with warnings.catch_warnings():
@@ -51,6 +58,12 @@ def convert(model: Any) -> Fitted:
     features = text_names(getattr(model, "feature_names_in_", None))
     threshold = -float(model.offset_) if family == "iforest" else 0.5
     return Fitted(family, forest, score, features, text_names(getattr(model, "classes_", None)), threshold)
+
+
+def _has_text_categories(model: Any) -> bool:
+    if getattr(model, "is_categorical_", None) is None:
+        return False
+    return any(isinstance(values[0], str) for values in model._preprocessor.named_transformers_["encoder"].categories_)
 
 
 def _as_forest(tree: Any) -> Any:

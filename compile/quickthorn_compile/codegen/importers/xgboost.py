@@ -1,6 +1,7 @@
 """XGBoost boosters and their scikit-learn wrappers."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -35,4 +36,21 @@ def convert(model: Any) -> Fitted:
             return softmax(model.inplace_predict(rows, predict_type="margin", validate_features=False), axis=1)
         return model.inplace_predict(rows, validate_features=False)
 
-    return Fitted("xgboost", from_treelite(treelite.frontend.from_xgboost(model)), score, features)
+    if "c" not in (model.feature_types or ()):
+        return Fitted("xgboost", from_treelite(treelite.frontend.from_xgboost(model)), score, features)
+    export = json.loads(model.save_raw("json"))
+    booster = export["learner"]["gradient_booster"]
+    stored = booster.get("gbtree", booster)["model"].pop("cats", {"enc": []})  # Treelite refuses a model with them.
+    categories = {column: _values(entry) for column, entry in enumerate(stored["enc"]) if entry["values"]}
+    forest = from_treelite(treelite.frontend.from_xgboost_json(json.dumps(export)))
+    return Fitted("xgboost", forest, score, features, categories=categories)
+
+
+def _values(stored: dict[str, Any]) -> list[object]:
+    """The categories of one column: numbers as they are, and text as signed bytes with the start of each name."""
+    if "offsets" not in stored:
+        return list(stored["values"])
+    text = bytes(value % 256 for value in stored["values"])
+    if not text.isascii():  # XGBoost counts the offsets in characters, and so loses the last names' bytes.
+        raise InputError("XGBoost does not store category names outside ASCII whole: fit the model on their codes")
+    return [text[start:end].decode() for start, end in pairwise(stored["offsets"])]
