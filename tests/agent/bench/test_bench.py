@@ -80,3 +80,9 @@ def test_timing_goes_through_distinct_rows_and_counts_cpu_time(monkeypatch):
 def test_the_rows_change_only_with_the_workloads_version():
     digest = hashlib.sha256(workload.synthetic_rows(3).tobytes()).hexdigest()[:12]
     assert (workload.VERSION, digest) == (1, "51dfe3ff57c9")
+
+
+def test_the_traffic_changes_only_with_the_workloads_version(tmp_path):
+    captures = workload.synthetic_captures(tmp_path)
+    digests = [hashlib.sha256(path.read_bytes()).hexdigest()[:12] for path in captures.values()]
+    assert (workload.VERSION, digests) == (1, ["cda13caa05a3", "805565a833f1"])
