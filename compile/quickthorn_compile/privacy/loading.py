@@ -15,6 +15,7 @@ from quickthorn.errors import InputError
 from quickthorn.model.preprocessing import Numeric, Preprocessing
 from quickthorn.model.rows import column_key, table_rows
 from quickthorn.text import printable
+from quickthorn.weblog.names import REQUEST_FEATURES
 from quickthorn_compile.data import Dataset, read_frame
 from quickthorn_compile.data.cells import as_text, is_text, parse_number
 from quickthorn_compile.data.files import first_bytes, table_paths
@@ -36,6 +37,8 @@ def load_row_by_row(job: Job) -> Dataset:
     computed = "input" in frame.attrs  # The features of requests, whose names and types no row can change.
     if not (job.features or computed):
         _refuse_headless(job)
+    if computed and (shared := [n for n in job.features + job.keep if n in REQUEST_FEATURES and n not in frame]):
+        raise InputError(f"{shared[0]!r} has no private form, since it depends on the client's other requests")
     header = frame.head(0)
     label = _label_column(header, job)
     candidates = _candidates(header, label, job)

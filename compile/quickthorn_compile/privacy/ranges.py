@@ -56,7 +56,7 @@ _REQUEST = {
     r"referred|injection|.*_share_.*": 1,
     r"status": 599,
     r"response_bytes": GIGABIT_BYTES_S,
-    r"url_length|(path|query)_.*": REQUEST_LINE_BYTES,
+    r"url_length|(path|query|form)_.*": REQUEST_LINE_BYTES,
     r".*": GIGABIT_PACKETS_S,
 }
 _ZEEK = {
@@ -79,10 +79,11 @@ def _by_pattern(features: Sequence[str], highs: dict[str, float]) -> dict[str, f
     return {name: high for form, high in reversed(highs.items()) for name in features if re.fullmatch(form, name)}
 
 
+_REQUEST_NUMBERS = [n for n in names.REQUEST_FEATURES + names.FORM_FEATURES if n not in names.WORDS + names.DIGESTS]
 _HIGHS = {
     **_ZEEK,
     **_by_pattern([*FEATURES["host"], *FEATURES["packet"]], _AGENT),
-    **_by_pattern([name for name in FEATURES["request"] if name not in names.WORDS + names.DIGESTS], _REQUEST),
+    **_by_pattern(_REQUEST_NUMBERS, _REQUEST),
     **_by_pattern(CIC_FEATURES, _CIC),
 }
 PUBLIC_RANGES: dict[str, Range | OneHot] = {

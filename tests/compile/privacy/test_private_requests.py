@@ -5,11 +5,15 @@ import logging
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from quickthorn import load_model
+from quickthorn.errors import InputError
 from quickthorn.model.library import host_target
+from quickthorn.weblog import names
 from quickthorn_compile.learners.training import Job, train_bundle
 from quickthorn_compile.privacy.loading import load_row_by_row
+from quickthorn_compile.privacy.ranges import PUBLIC_RANGES
 
 ATTACKER = "203.0.113.9"
 
@@ -52,6 +56,16 @@ def test_one_line_changes_no_other_row(tmp_path):
     with_line = load_row_by_row(log_job(tmp_path, [line(0, ATTACKER, "/login.php", "TRUE"), *lines], **options))
     assert without.features == with_line.features
     assert np.array_equal(without.rows, with_line.rows[1:], equal_nan=True)
+
+
+def test_a_feature_of_other_lines_is_refused(tmp_path):
+    with pytest.raises(InputError, match="'requests_60s' has no private form"):
+        load_row_by_row(log_job(tmp_path, traffic(9), features="status,requests_60s"))
+
+
+def test_only_open_ended_text_lacks_a_public_range():
+    lacking = {*names.REQUEST_FEATURES, *names.FORM_FEATURES} - PUBLIC_RANGES.keys()
+    assert lacking == {"extension", "language", "country", *names.DIGESTS}
 
 
 def test_what_is_printed_does_not_show_whether_a_client_came(tmp_path, caplog):
