@@ -2,7 +2,8 @@
 version: 1
 title: "Paper 003: tree learners on web requests"
 about: >-
-  The paper's five tree learners on HTTP CSIC 2010, since its own data is private. Each distinct request counts once.
+  After Lončarević and Šućurović, "Comparative analysis of decision tree-based algorithms for detecting anomalies in
+  web traffic", on HTTP CSIC 2010, since the paper's own data is private. Each distinct request counts once.
   An access log has no bodies, so the second variation is the one that a gateway can reach.
 
 data: [tables/web/csic2010.csv.gz]

@@ -103,7 +103,8 @@ class Text:
         at: cython.int
         for at in range(self.length):
             state = mix(state, self.letters[at])
-        return mix(state, 256)
+        state = mix(state, 256)
+        return state
 
     @cython.cfunc
     def route(self) -> cython.ulonglong:
@@ -147,8 +148,9 @@ class Text:
                 ):
                     return True
                 quotes += kind == QUOTES
-                code_after_quote |= quotes & 1 and (letter == ord(";") or previous == letter == ord("-"))
-                code_after_quote |= quotes & 1 and letter == ord(")") and self.kinds[previous] == QUOTES
+                if quotes & 1:
+                    code_after_quote |= letter == ord(";") or previous == letter == ord("-")
+                    code_after_quote |= letter == ord(")") and self.kinds[previous] == QUOTES
             previous = letter
         return code_after_quote
 

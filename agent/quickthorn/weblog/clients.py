@@ -33,9 +33,9 @@ SESSION_S = cython.declare(cython.int, names.HISTORY.index("session_s"))
 SESSION_REQUESTS = cython.declare(cython.int, names.HISTORY.index("session_requests"))
 
 _PAGE_PART = re.compile(r"\.(png|jpe?g|gif|webp|avif|heic|svg|ico|css|m?js|map|woff2?|ttf|eot|mp[34]|m4s|ts)$", re.I)
-_LOGIN = re.compile(r"log[io]n|sign_?-?in|auth(?!or)|session|token|passw|xmlrpc", re.I)
+_LOGIN = re.compile(r"(?<![a-z])(log[io]n|sign[_-]?in)|(auth|authenticate|sessions?|token|xmlrpc)(\.\w+|/)?$", re.I)
 _FAILED = frozenset({400, 403, 404, 405, 406, 414, 444, 500, 501})
-"""The request's own fault. 401, 408, 429, 499 and 502 to 504 befall every client when a token ends or a server is ill."""
+"""The request's own fault. 401, 408, 429, 499 and 502 to 504 befall anyone whose token ends or server is ill."""
 
 
 @cython.final

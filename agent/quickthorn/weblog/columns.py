@@ -85,7 +85,7 @@ class Columns:
             self._known[name] = np.array(list(map(_NUMBERS[name], self.requests)), np.float32)
         elif name in names.RATIOS:
             part, whole = map(self.numbers, names.RATIOS[name])
-            self._known[name] = part / np.maximum(whole, 1)
+            self._known[name] = np.divide(part, np.maximum(whole, 1), dtype=np.float32).clip(max=1)
         elif name == "requests_per_s":
             self._known[name] = self.numbers("requests_10s") / np.float32(10)
         elif name.startswith("path_"):

@@ -7,6 +7,7 @@ RECENT = tuple(f"{event}_{span}s" for event in EVENTS for span in SPANS_S)
 HISTORY = (*RECENT, "session_s", "session_requests")
 RATIOS = {
     **{f"error_share_{span}s": (f"errors_{span}s", f"requests_{span}s") for span in SPANS_S},
+    **{f"probe_share_{span}s": (f"probes_{span}s", f"paths_{span}s") for span in SPANS_S},
     "injection_share_60s": ("injections_60s", "requests_60s"),
 }
 

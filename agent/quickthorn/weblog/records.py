@@ -43,7 +43,7 @@ _SPELLINGS = {
     "agent": "httpuseragent useragent agent ua",
     "forwarded_for": "httpxforwardedfor xforwardedfor forwardedfor xff",
     "language": "httpacceptlanguage acceptlanguage language",
-    "country": "geoipcountrycode geoip2countrycode geoip2datacountrycode httpcfipcountry cfipcountry countrycode country",
+    "country": "geoipcountrycode geoip2datacountrycode httpcfipcountry cfipcountry countrycode country",
     "body": "requestbody body content postdata",
 }
 """In lower case without punctuation, the best first."""

@@ -52,7 +52,7 @@ def calibrate_requests(paths: Sequence[Path], base: str | None, trust: bool, con
     limits = np.maximum(_FLOORS, np.ceil(MARGIN * peaks)).tolist()
     known = [route for route, _ in routes.most_common(MAX_ROUTES)]
     _tell_what_was_learned(requests, len(known), limits)
-    named = {sign.count: limit for sign, limit in zip(SIGNS, limits, strict=True)}
+    named = {sign.feature: limit for sign, limit in zip(SIGNS, limits, strict=True)}
     return [*others, site_model(limits, known, {"requests": requests, "clients_left_out": len(suspects), **named})]
 
 
@@ -79,7 +79,7 @@ def _tell_of(suspects: dict[str, str]) -> None:
 
 
 def _tell_what_was_learned(requests: int, routes: int, limits: Sequence[float]) -> None:
-    raised = [f"{sign.count} to {limit:g}" for sign, limit in zip(SIGNS, limits, strict=True) if limit > sign.floor]
+    raised = [f"{sign.feature} to {limit:g}" for sign, limit in zip(SIGNS, limits, strict=True) if limit > sign.floor]
     outcome = f"raised the limit of {', '.join(raised)}" if raised else "no limit had to be raised"
     log.info("Learned %s routes from %s requests; %s", f"{routes:,}", f"{requests:,}", outcome)
     if requests < FEW_REQUESTS:

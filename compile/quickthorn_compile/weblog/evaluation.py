@@ -6,6 +6,7 @@ from dataclasses import replace
 from quickthorn.engine import Engine
 from quickthorn.model import Model
 from quickthorn.site import Network, Site
+from quickthorn.weblog.batch import RequestBatch
 from quickthorn_compile.evaluation.captures import configured_site
 from quickthorn_compile.evaluation.command import Job, Result
 from quickthorn_compile.evaluation.judging import Activity, Notice, Outcome, judge, notices
@@ -33,7 +34,7 @@ def _cautions(job: Job) -> Iterator[Block]:
 
 
 def _evaluate(file: LabelledFile, models: Sequence[Model], site: Site, proxies: Sequence[Network]) -> Outcome:
-    engine, activity = Engine(models, site, supplies=("request",)), Activity()
+    engine, activity = Engine(models, site, supplies=[RequestBatch.input]), Activity()
     said: list[Notice] = []
     for batch in log_batches(file.path, proxies):
         activity.add(batch.times_s)

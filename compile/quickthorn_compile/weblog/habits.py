@@ -16,7 +16,7 @@ class Sign(NamedTuple):
     """A count that is too high while a share is high too. Many requests alone are a gallery or a crawler."""
 
     kind: str
-    count: str
+    feature: str
     floor: float
     """The lowest limit, which holds at a site whose clients never do this."""
     share: tuple[str, float] | None = None
@@ -25,14 +25,14 @@ class Sign(NamedTuple):
 
     def counts(self, columns: Columns) -> NDArray[np.float32]:
         """The count, or 0 in the rows where the share is too low for it to matter."""
-        counts = columns.numbers(self.count)
+        counts = columns.numbers(self.feature)
         return counts * (columns.numbers(self.share[0]) >= self.share[1]) if self.share else counts
 
 
 SIGNS = (
-    Sign("scan", "probes_10s", 7, ("error_share_10s", 0.25), off_the_map=True),
-    Sign("scan", "probes_60s", 16, ("error_share_60s", 0.4), off_the_map=True),
-    Sign("scan", "probes_600s", 30, ("error_share_600s", 0.6), off_the_map=True),
+    Sign("scan", "probes_10s", 7, ("probe_share_10s", 0.25), off_the_map=True),
+    Sign("scan", "probes_60s", 16, ("probe_share_60s", 0.4), off_the_map=True),
+    Sign("scan", "probes_600s", 30, ("probe_share_600s", 0.6), off_the_map=True),
     Sign("scan", "injections_60s", 8, ("injection_share_60s", 0.05)),
     Sign("scan", "rejected_posts_10s", 10, off_the_map=True),
     Sign("scan", "rejected_posts_60s", 60),
@@ -73,4 +73,4 @@ def site_model(limits: Sequence[float], routes: Collection[float], training: Map
 
 def _conditions(sign: Sign, limit: float) -> dict[str, float]:
     """Each feature, and the least that it must be."""
-    return {sign.count: limit} | dict([sign.share] if sign.share else []) | ({"route": 1} if sign.off_the_map else {})
+    return {sign.feature: limit} | dict([sign.share] if sign.share else []) | ({"route": 1} if sign.off_the_map else {})
