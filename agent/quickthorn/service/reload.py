@@ -15,7 +15,7 @@ from quickthorn.text import printable
 
 log = logging.getLogger(__name__)
 
-FIXED_AT_START = ("gateway", "interfaces", "mqtt", "access_log")
+FIXED_AT_START = ("gateway", "interfaces", "mqtt", "access_log", "ipfix")
 
 
 class Reloader:
