@@ -35,11 +35,9 @@ _ROUNDED_FROM = 1e15
 def load_row_by_row(job: Job) -> Dataset:
     frame = _read_quietly(job)
     computed = "input" in frame.attrs  # The features of requests, whose names and types no row can change.
-    if not (job.features or computed):
-        _refuse_headless(job)
     if computed and (shared := [n for n in job.features + job.keep if n in REQUEST_FEATURES and n not in frame]):
         raise InputError(f"{shared[0]!r} has no private form, since it depends on the client's other requests")
-    header = frame.head(0)
+    header = frame.head(0) if computed else _public_header(frame.head(0), job)
     label = _label_column(header, job)
     candidates = _candidates(header, label, job)
     steps = public_steps(candidates, job)
@@ -59,6 +57,7 @@ def load_row_by_row(job: Job) -> Dataset:
         labels=is_attack.astype(np.int32),
         classes=CLASSES,
         groups=_devices(frame[find_column(job.group, frame.columns)]) if job.group else None,
+        left_out=dict.fromkeys(header.columns.difference(list(steps)), "not a feature"),
     )
     return data.take(np.flatnonzero(is_benign | is_attack))
 
@@ -73,10 +72,15 @@ def _read_quietly(job: Job) -> pd.DataFrame:
         logging.disable(before)
 
 
-def _refuse_headless(job: Job) -> None:
-    for path in table_paths(job.paths):
-        if first_bytes(path).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
-            raise InputError(f"{path} has no header, so its rows would decide the features: name them with --features")
+def _public_header(header: pd.DataFrame, job: Job) -> pd.DataFrame:
+    """In JSON lines one row can add a column, so only those that the user names are known, and the label."""
+    starts = {path: first_bytes(path).lstrip(b"\xef\xbb\xbf \t\r\n") for path in table_paths(job.paths)}
+    if not (headless := [path for path, start in starts.items() if start.startswith(b"{")]):
+        return header
+    if not job.features:
+        raise InputError(f"{headless[0]} has no header, so its rows would decide the features: give --features")
+    named = (*job.features, *job.keep, *job.ignore, job.label or "label", job.group)
+    return header[list(dict.fromkeys(find_column(name, header.columns) for name in named if name))]
 
 
 def _label_column(header: pd.DataFrame, job: Job) -> str:

@@ -35,14 +35,17 @@ def privacy_section(trial: Trial) -> Iterator[Block]:
 
 def _method(trial: Trial) -> str:
     plain, private = trial.results[:2]
-    sentences = [f"\u03b5 protects one {trial.experiment.unit}."]
+    sentences = [
+        f"\u03b5 protects one {trial.experiment.unit}.",
+        "These are means of single fits. The table above pools the fits' rows, which is kinder to a fit that fails.",
+    ]
     if private.feature_count < plain.feature_count:
         sentences.append(
             f"Private learners see only the {private.feature_count} of {plain.feature_count} features "
             "that have a public range; --bounds gives more."
         )
     if trial.experiment.undersample:
-        sentences.append("In place of undersampling, they weight the classes by their noisy sizes.")
+        sentences.append("In place of undersampling, private learners weight the classes by their noisy sizes.")
     return " ".join(sentences)
 
 

@@ -2,6 +2,7 @@ import json
 import logging
 import zipfile
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -116,8 +117,10 @@ def test_the_rows_may_not_choose_the_label_or_the_columns(tmp_path):
         load_row_by_row(job(tmp_path, flows(50).rename(columns={"label": "verdict"})))
     lines = job(tmp_path, flows(50))
     flows(50).to_json(lines.data[0], orient="records", lines=True)
-    with pytest.raises(InputError, match="name them with --features"):
+    with pytest.raises(InputError, match="give --features"):
         load_row_by_row(lines)
+    named = msgspec.structs.replace(lines, features=("rate",), bounds=("rate=0:9",))
+    assert list(load_row_by_row(named).left_out) == ["label"]
 
 
 def test_a_hopeless_budget_is_said_to_be(tmp_path, caplog):
@@ -150,6 +153,15 @@ def test_a_gateway_runs_a_private_model_of_its_own_features(cli, tmp_path):
     write_capture(tmp_path / "home.pcap", home_network(), headers_only=True)
     alerts = cli("run", "-r", tmp_path / "home.pcap", "--model", tmp_path / "model.qtm").stdout.splitlines()
     assert load_model(tmp_path / "model.qtm").label in {json.loads(line)["model"] for line in alerts}
+
+
+@pytest.mark.parametrize(("dropped", "window", "revision"), [("icmp|rst_flags|tcp_flow", 0, 0), ("^$", -1, 1)])
+def test_the_header_and_no_row_says_which_cicflowmeter_made_the_table(tmp_path, dropped, window, revision):
+    """A window of -1 in any row is the 2017 release's mark to ordinary training."""
+    frame = pd.DataFrame(0, range(4), CIC_FEATURES).assign(label=[0, 1] * 2, init_win_bytes_forward=window)
+    frame = frame.loc[:, ~frame.columns.str.contains(dropped)]
+    train_bundle(job(tmp_path, frame, bounds=None, features="init_win_bytes_forward"))
+    assert load_model(tmp_path / "model.qtm").spec.revisions == {"init_win_bytes_forward": revision}
 
 
 def test_every_cicflowmeter_column_has_a_public_range():
