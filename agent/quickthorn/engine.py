@@ -9,7 +9,7 @@ from msgspec import Struct
 from quickthorn.alert import Alert
 from quickthorn.batch import Batch, Input
 from quickthorn.errors import InputError
-from quickthorn.features import missing_features
+from quickthorn.features import meter_names, missing_features
 from quickthorn.incidents.flagging import Flag, detectors_of, knows_normal
 from quickthorn.incidents.tracker import Tracker
 from quickthorn.meter.pipeline import Pipeline
@@ -69,7 +69,8 @@ class Engine:
             if missing := missing_features(model.spec):
                 raise InputError(_cannot_compute(model, missing))
             if model.spec.input in self._supplies:
-                wanted[model.spec.input] = tuple(dict.fromkeys(wanted.get(model.spec.input, ()) + model.features))
+                names = wanted.get(model.spec.input, ()) + meter_names(model.spec)
+                wanted[model.spec.input] = tuple(dict.fromkeys(names))
         self.pipeline.configure(wanted, site)
         self._detectors = detectors_of(models)
         self.every_window = self._every_window

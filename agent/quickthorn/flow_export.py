@@ -11,17 +11,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from quickthorn.errors import InputError
+from quickthorn.meter.cic_columns import CIC_HEADER, cic_columns, cic_lines
+from quickthorn.meter.cic_names import CIC_FEATURES
 from quickthorn.meter.flow_records import FlowRecords
+from quickthorn.meter.flow_stat_batch import FlowBatch
+from quickthorn.meter.flow_stat_tap import FlowStatistics
 from quickthorn.meter.flow_text import CSV_HEADER, address_column, csv_lines
 from quickthorn.meter.layouts import FLOW
+from quickthorn.meter.meter import Meter
 from quickthorn.meter.pipeline import Pipeline
+from quickthorn.meter.tap import Tap
 from quickthorn.service.progress import Progress
 from quickthorn.site import Site
 from quickthorn.sources.capture import Capture
 
 
-def read_flows(path: str | os.PathLike[str]) -> dict[str, NDArray[Any]]:
-    """The flows of a pcap or pcapng file in order of their start, as columns that `pandas.DataFrame` accepts."""
+def read_flows(path: str | os.PathLike[str], *, cic: bool = False) -> dict[str, NDArray[Any]]:
+    """The flows of a pcap or pcapng file in order of their start, as columns that `pandas.DataFrame` accepts.
+
+    With `cic`, the flows and the columns are CICFlowMeter's.
+    """
+    if cic:
+        return _read_cic_flows(path)
     parts = [np.empty(0, FLOW)]
     with Capture(path) as capture:
         _meter_flows(capture, lambda flows: parts.append(flows.copy()))
@@ -51,24 +62,48 @@ def read_flows(path: str | os.PathLike[str]) -> dict[str, NDArray[Any]]:
     }
 
 
-def export_flows(path: str, output: Path | None) -> None:
+def export_flows(path: str, output: Path | None, *, cic: bool = False) -> None:
     """Write each flow as it ends, in bounded memory, to a CSV file or to standard output."""
     with Capture(path) as capture:
         if output and output.exists() and path != "-" and output.samefile(path):
             raise InputError(f"{output} is the capture itself: name another file to write")
         with output.open("wb") if output else nullcontext(sys.stdout.buffer) as file, Progress([capture]) as progress:
-            file.write(CSV_HEADER)
-            _meter_flows(capture, lambda flows: file.write(csv_lines(flows)), progress.update)
+            file.write(CIC_HEADER if cic else CSV_HEADER)
+            if cic:
+                _meter_cic_flows(capture, lambda batch: file.write(cic_lines(batch)), progress.update)
+            else:
+                _meter_flows(capture, lambda flows: file.write(csv_lines(flows)), progress.update)
+
+
+def _read_cic_flows(path: str | os.PathLike[str]) -> dict[str, NDArray[Any]]:
+    parts: list[tuple[NDArray[Any], NDArray[Any]]] = [(np.empty(0, FLOW), np.empty((0, len(CIC_FEATURES))))]
+    with Capture(path) as capture:
+        _meter_cic_flows(capture, lambda batch: parts.append((batch.flows.copy(), batch.values.copy())))
+    flows = np.concatenate([flows for flows, _ in parts], dtype=FLOW)
+    values = np.concatenate([values for _, values in parts])
+    parts.clear()
+    order = np.argsort(flows["first_ns"], kind="stable")
+    return {name: column[order] for name, column in cic_columns(flows, values).items()}
 
 
 def _meter_flows(
     capture: Capture, on_flows: Callable[[NDArray[Any]], object], on_progress: Callable[[], None] = lambda: None
 ) -> None:
     records = FlowRecords(on_flows)
+    _run(capture, lambda meter: records, on_progress)
+    records.drain()
+
+
+def _meter_cic_flows(
+    capture: Capture, on_batch: Callable[[FlowBatch], object], on_progress: Callable[[], None] = lambda: None
+) -> None:
+    _run(capture, lambda meter: FlowStatistics(CIC_FEATURES, meter, on_batch, early=False), on_progress)
+
+
+def _run(capture: Capture, make_tap: Callable[[Meter], Tap], on_progress: Callable[[], None]) -> None:
     pipeline = Pipeline(lambda batch: None)
-    pipeline.configure({}, Site(), [records])
+    pipeline.configure({}, Site(), [make_tap(pipeline.meter)])
     for packets in capture:
         pipeline.feed(packets)
         on_progress()
     pipeline.finish()
-    records.drain()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quickthorn.batch import Batch, Finding
+from quickthorn.features import meter_names
 from quickthorn.meter.host_batch import HostBatch
 from quickthorn.model import Model
 
@@ -28,7 +29,7 @@ class Detector(NamedTuple):
     """Says which kind of attack a flagged row is, in place of the model's own classes."""
 
     def flags(self, batch: Batch) -> Iterator[Flag]:
-        scores, classes = self.model.attack_scores(batch.rows(self.model.features))
+        scores, classes = self.model.attack_scores(batch.rows(meter_names(self.model.spec)))
         flagged = np.flatnonzero(scores >= self.model.spec.threshold)
         if len(flagged) and isinstance(batch, HostBatch) and not knows_normal(self.model):
             flagged = flagged[batch.windows["routine"][flagged] == 0]
@@ -38,7 +39,7 @@ class Detector(NamedTuple):
             return
         if self.namer:
             names = self.namer.spec.classes
-            _, kinds = self.namer.attack_scores(batch.rows(self.namer.features)[flagged])
+            _, kinds = self.namer.attack_scores(batch.rows(meter_names(self.namer.spec))[flagged])
         else:
             names, kinds = self.model.spec.classes, classes[flagged]
         times_s = batch.times_s[flagged]

@@ -49,6 +49,10 @@ CIC_FEATURES = (
 )
 CIC_IDENTIFIERS = ("flow_id", "source_ip", "source_port", "destination_ip", "timestamp")
 
+REVISION_2017 = 0
+"""Marks the features of a model trained on CICIDS2017 as first published. Revision 1 is the improved table's."""
+FEATURES_2017 = {f"{name}@{REVISION_2017}": name for name in CIC_FEATURES}
+
 _FULL_WORDS = {
     "average": "avg",
     "b": "bulk",

@@ -14,6 +14,7 @@ from quickthorn.site import Site
 
 WINDOWS_PER_SCOPE = 1024
 TAPS: dict[Input, str] = {
+    "flow": "quickthorn.meter.flow_stat_tap:FlowStatistics",
     "packet": "quickthorn.meter.packet_batch:packet_tap",
 }
 """Input: the maker of its tap, which is called with (features, meter, on_batch)."""

@@ -6,6 +6,7 @@ from quickthorn.features import missing_features
 from quickthorn.text import printable
 from quickthorn_compile.codegen import Built, ModelSource, build_bundle
 from quickthorn_compile.data import Dataset, load_dataset
+from quickthorn_compile.data.cic_release import cic_revisions
 from quickthorn_compile.data.describe import describe, giveaway_warnings
 from quickthorn_compile.data.giveaways import find_giveaways
 from quickthorn_compile.data.names import listed
@@ -28,7 +29,8 @@ def train_from_tables(job: Job) -> None:
         trained = fit(rows, job.learner, job)
         training = trained.training | held_out | labels
         name = f"{job.learner}-{attack}" if job.task == "per-attack" else job.learner
-        sources.append(trained.source(name, input=data.input, training=training))
+        revisions = cic_revisions(data, trained.features)
+        sources.append(trained.source(name, input=data.input, training=training, revisions=revisions))
     write_bundle(sources, job)
 
 

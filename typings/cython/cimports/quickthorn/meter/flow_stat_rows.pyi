@@ -1,0 +1,1 @@
+from quickthorn.meter.flow_stat_rows import *  # noqa: F403
