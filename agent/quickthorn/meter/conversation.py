@@ -23,6 +23,7 @@ from cython.cimports.quickthorn.meter.records import (
     OPEN_OTHER,
     OPEN_TCP,
     PROVEN,
+    PSH,
     REPLY,
     RST,
     SYN,
@@ -39,6 +40,7 @@ from cython.cimports.quickthorn.meter.services import WEB_PORT, is_server_port, 
 
 DATAGRAM_BYTES = cython.declare(cython.uint, 1472)  # a longer payload is taken for several, joined by offloading
 PUSH_BYTES = cython.declare(cython.uint, 200)
+BULK_BYTES = cython.declare(cython.uint, 4096)  # longer messages are parts of a transfer, and often all of one size
 STALLED_WINDOW = cython.declare(cython.uint, 32)
 PLAUSIBLE_STEP = cython.declare(cython.uint, 1 << 20)  # in sequence space, between two packets that we see
 EVERY_STATION = cython.declare(cython.ulonglong, (1 << 48) - 1)  # the broadcast MAC, and 255.255.255.255 when mapped
@@ -170,6 +172,11 @@ def _take_turn(flow: FlowPtr, packet: PacketPtr, forward: cython.bint, counts: C
     if forward:
         counts.requests += not flow.traits & AWAITING
         counts.pushes += packet.count if packet.payload_bytes < PUSH_BYTES * packet.count else 0
+        flow.message_size = min(flow.message_size + min(packet.payload_bytes, BULK_BYTES), BULK_BYTES)
+        if packet.flags & PSH:
+            change: cython.int = abs(cython.cast(cython.int, flow.message_size) - flow.last_size)
+            counts.repeats += flow.message_size < BULK_BYTES and change <= flow.message_size // 32
+            flow.last_size, flow.message_size = flow.message_size, 0
         flow.traits |= AWAITING
     else:
         flow.traits &= ~AWAITING

@@ -28,6 +28,7 @@ COUNTS = {
     "lookalikes": "those about as long, both ways, as the one before",
     "requests": "times that the client spoke after the server",
     "pushes": "TCP packets with under 200 bytes from the client",
+    "repeats": "TCP messages from the client about as long as its one before",
     "stalls": "TCP packets from the client with its receive window all but shut",
     "sent_bytes": "payload from the side that spoke first",
     "back_bytes": "payload from the other side",
@@ -53,6 +54,7 @@ RATIOS = {
     "udp_share": ("datagrams", "loose_packets"),
     "error_share": ("icmp_errors", "loose_packets"),
     "reply_byte_share": ("reply_bytes", "loose_bytes"),
+    "handshake_share": ("handshakes", "sessions"),
     "ended_share": ("ended", "sessions"),
     "dismissed_share": ("dismissed", "ended"),
     "empty_share": ("empty", "ended"),
@@ -60,6 +62,7 @@ RATIOS = {
     "requests_per_flow": ("requests", "flows"),
     "sent_per_flow": ("sent_bytes", "flows"),
     "back_per_flow": ("back_bytes", "flows"),
+    "repeat_share": ("repeats", "requests"),
     "sent_per_request": ("sent_bytes", "requests"),
 }
 

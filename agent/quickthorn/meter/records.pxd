@@ -95,7 +95,8 @@ cdef struct Flow:  # `src` sent the first packet that we saw; "back" is the othe
     uint32_t back_payload
     uint32_t seq
     uint32_t ack
-    uint16_t last_size
+    uint16_t last_size     # of the last loose packet, or the last message
+    uint16_t message_size  # payload since the client last set PSH
     uint8_t sent_flags
     uint8_t back_flags
     uint8_t held_in
@@ -132,6 +133,7 @@ cdef struct Counts:  # what a window adds up; host_features.py says what each me
     float lookalikes
     float requests
     float pushes
+    float repeats
     float stalls
     float sent_bytes
     float back_bytes

@@ -4,7 +4,7 @@
 import cython
 import numpy as np
 from cython.cimports.quickthorn.meter.records import ByteView
-from cython.cimports.quickthorn.meter.services import LOGIN_PORT, REFLECTOR_PORT, SHELL_PORT, WEB_PORT
+from cython.cimports.quickthorn.meter.services import LOGIN_PORT, REFLECTOR_PORT, SHELL_PORT, TERSE_PORT, WEB_PORT
 
 # fmt: off
 SHELL_PORTS = [21, 22, 23, 513, 2222, 2323, 3389, 5555, 5900, 5901, 5985, 8291]  # a person logs in, and stays
@@ -16,6 +16,7 @@ REFLECTOR_PORTS = [  # UDP services that answer a small request with much more
     17, 19, 53, 69, 111, 123, 137, 161, 177, 389, 500, 520, 623, 1194, 1434, 1900, 3283, 3389, 3478, 3702, 4500, 5060,
     5093, 5351, 5353, 5683, 10001, 10074, 11211, 27015, 32414, 33848, 37810, 47808,
 ]
+TERSE_PORTS = [17, 19, 111, 123, 177, 389, 1434, 3283, 10074, 11211, 33848]  # those that normally say very little
 # fmt: on
 FIRST_UNPRIVILEGED = cython.declare(cython.int, 1024)
 FIRST_EPHEMERAL = cython.declare(cython.int, 32768)
@@ -25,6 +26,7 @@ _classes[LOGIN_PORTS] |= LOGIN_PORT
 _classes[SHELL_PORTS] |= SHELL_PORT
 _classes[WEB_PORTS] |= WEB_PORT
 _classes[REFLECTOR_PORTS] |= REFLECTOR_PORT
+_classes[TERSE_PORTS] |= TERSE_PORT
 CLASSES = cython.declare(ByteView, _classes)
 
 

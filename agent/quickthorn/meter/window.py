@@ -21,7 +21,14 @@ from cython.cimports.quickthorn.meter.records import (
     VotePtr,
     WindowPtr,
 )
-from cython.cimports.quickthorn.meter.services import LOGIN_PORT, REFLECTOR_PORT, SHELL_PORT, WEB_PORT, port_class
+from cython.cimports.quickthorn.meter.services import (
+    LOGIN_PORT,
+    REFLECTOR_PORT,
+    SHELL_PORT,
+    TERSE_PORT,
+    WEB_PORT,
+    port_class,
+)
 
 from quickthorn.meter.host_features import HORIZONS
 
@@ -92,6 +99,8 @@ def worth_scoring(window: WindowPtr) -> cython.bint:
     recent: CountsPtr = cython.address(window.levels.short_term)
     long_term: CountsPtr = cython.address(window.levels.long_term)
     worth: cython.bint = now.loose_packets >= 20 or now.echoes >= 20
+    if window.scope & BY_DST and window.scope & BY_SERVICE and port_class(window.service.lo & 0xFFFF) & TERSE_PORT:
+        worth |= now.loose_bytes > 0 and recent.loose_bytes >= 4000
     if window.scope == BY_SRC | BY_DST | BY_SERVICE:
         worth |= now.flows + now.ended > 0 and long_term.flows >= 7
         worth |= now.requests + now.pushes >= 50 or window.levels.held >= 20
@@ -103,7 +112,7 @@ def worth_scoring(window: WindowPtr) -> cython.bint:
         worth |= now.flows > 0 and recent.flows >= 20 and long_term.peers >= 2
         worth |= long_term.peers >= 2 and (now.requests + now.pushes >= 200 or window.levels.held >= 50)
     else:
-        worth |= now.unproven >= 3 and recent.unproven >= 30
+        worth = (now.unproven >= 3 and recent.unproven >= 40) or max(now.loose_packets, now.echoes) >= 100
     return worth
 
 
@@ -119,7 +128,7 @@ def describe(window: WindowPtr) -> cython.int:
     window.levels.arp = proto == ARP and window.service.lead > window.votes / 2
     window.levels.login_port = (classes & LOGIN_PORT != 0) + (classes & SHELL_PORT != 0) if proto == TCP else 0
     window.levels.web_port = classes & WEB_PORT != 0
-    window.levels.reflector_port = classes & REFLECTOR_PORT != 0 and proto == UDP
+    window.levels.reflector_port = (classes & REFLECTOR_PORT != 0) + (classes & TERSE_PORT != 0) if proto == UDP else 0
     window.levels.one = 1
     return 0
 

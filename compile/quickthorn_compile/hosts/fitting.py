@@ -13,11 +13,12 @@ from quickthorn.model import BENIGN
 from quickthorn_compile.hosts import recipe
 from quickthorn_compile.hosts.corpus import Lesson
 from quickthorn_compile.learners.catalogue import Learner
+from quickthorn_compile.scenarios.catalogue import NETWORK as SYNTHETIC
 
 ATTACK_WEIGHT = 30.0
-"""The weight of one attack, however many rows it has. A row of normal traffic weighs 1."""
+"""The weight of one attack, however many rows it has. A row of synthetic normal traffic weighs 1."""
 CAPTURED_WEIGHT = 3.0
-"""How many synthetic or altered attacks one captured attack is worth."""
+"""How much more real traffic weighs than synthetic."""
 FLAGGED_FILES = 1 / 200
 """The share of normal captures from unseen networks that may reach the threshold."""
 LOWEST_THRESHOLD = 0.95
@@ -80,7 +81,7 @@ def _row_weights(lessons: Sequence[Lesson]) -> NDArray[np.float64]:
     def weight(lesson: Lesson) -> float:
         examples = lesson.examples
         if examples.kind == BENIGN:
-            return 1.0
+            return 1.0 if examples.network == SYNTHETIC else CAPTURED_WEIGHT
         whole = ATTACK_WEIGHT
         if lesson.as_captured:
             whole *= CAPTURED_WEIGHT / math.sqrt(alike[examples.network, examples.kind])

@@ -11,14 +11,16 @@ DETECTOR_FEATURES: dict[str, int] = {
     **_over((1, 10), RISES, "flows", "unproven", "loose_packets", "syns", "echoes", "requests", "pushes"),
     **_over((10, 300), RISES, "peers", "ports", "refused"),
     **_over((60,), RISES, "neighbours", "unproven", "odd_packets", "empty", "stalls", "sessions"),
-    **_over((10,), RISES, "strays", "replies", "reply_bytes", "fragments", "same_size", "sessions"),
+    **_over((10,), RISES, "strays", "replies", "reply_bytes", "fragments", "same_size", "sessions", "repeats"),
     **_over((300,), RISES, "sessions", "dismissed", "lookalikes"),
     **_over((10,), RISES, "unproven_share", "same_size_share"),
-    **_over((60,), RISES, "neighbour_share"),
+    **_over((60,), RISES, "neighbour_share", "handshake_share"),
     **_over((60,), FALLS, "resident_share"),
     **_over((10,), FREE, "packets_per_attempt", "loose_size", "syn_share", "udp_share", "reply_share", "error_share"),
     **_over((60,), FREE, "peers_per_flow", "ports_per_flow", "sent_per_request"),
     **_over((300,), FREE, "requests_per_flow", "sent_per_flow", "back_per_flow", "dismissed_share", "ended_share"),
+    **_over((60,), FREE, "lookalike_share"),
+    **_over((60,), RISES, "reply_bytes"),
     "held": RISES,
     "login_port": RISES,
     **dict.fromkeys(("arp", "one_source", "one_target", "one_service", "web_port", "reflector_port"), FREE),
@@ -37,10 +39,11 @@ Params = dict[str, dict[str, object]]
 
 DETECTOR_PARAMS: Params = {
     "xgboost": {
-        "n_estimators": 160,
+        "n_estimators": 240,
         "max_depth": 6,
-        "learning_rate": 0.12,
-        "colsample_bynode": 0.4,
+        "learning_rate": 0.09,
+        "subsample": 0.7,
+        "colsample_bynode": 0.3,
         "min_child_weight": 2,
         "max_bin": 128,
     },
@@ -48,7 +51,7 @@ DETECTOR_PARAMS: Params = {
     "cart": {"max_depth": 12, "min_samples_leaf": 20},
 }
 NAMER_PARAMS: Params = {
-    "xgboost": {"n_estimators": 40, "max_depth": 5, "learning_rate": 0.25, "colsample_bynode": 0.4, "max_bin": 64},
+    "xgboost": {"n_estimators": 50, "max_depth": 5, "learning_rate": 0.2, "colsample_bynode": 0.4, "max_bin": 64},
 }
 CONSTRAINT_PARAMS = {"xgboost": "monotone_constraints", "lightgbm": "monotone_constraints"}
 """The learners that take one direction for each feature, and what they call the parameter."""

@@ -46,8 +46,14 @@ def _sweep(levels: Any) -> Any:
 
 def _load(levels: Any) -> Any:
     counts = levels["short_term"]
-    packets = np.maximum.reduce([counts[name] for name in ("loose_packets", "echoes", "requests", "pushes")])
-    return np.maximum(packets, counts["flows"]) * (levels["one_target"] + 1) / 2
+    messages = np.maximum(counts["requests"], counts["pushes"]) / 3  # one TLS handshake has about three
+    load = np.maximum.reduce([counts["loose_packets"], counts["echoes"], counts["flows"] - levels["held"], messages])
+    return load * (levels["one_target"] + 1) / 2
+
+
+def _reflected(levels: Any) -> Any:
+    never_normal = levels["reflector_port"] > 1
+    return np.maximum(_load(levels), never_normal * levels["medium_term"]["loose_bytes"] / 250)
 
 
 def _sessions(levels: Any) -> Any:
@@ -57,8 +63,8 @@ def _sessions(levels: Any) -> Any:
 EXTENTS: dict[str, tuple[Callable[[Any], Any], float]] = {
     "scan": (_sweep, 20),
     "flood": (_load, 60),
-    "amplification": (_load, 60),
-    "slow_dos": (lambda levels: levels["held"] * levels["one_service"], 48),
+    "amplification": (_reflected, 60),
+    "slow_dos": (lambda levels: levels["held"] * levels["one_service"], 42),
     "brute_force": (_sessions, 9),
 }
 """By kind: how much of the attack a window holds, and the least that anyone could tell from normal traffic."""

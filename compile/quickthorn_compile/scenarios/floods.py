@@ -210,8 +210,10 @@ def keep_alive_flood(stage: Stage) -> Assault:
     source, target = stage.pair()
     port, count = stage.pick(80, 80, 1883, 1883, 8080), stage.count(10, 400)
     flows = stage.flows(stage.rng.uniform(0, stage.spread(0.05, 3), count), source, target, port)
-    per_s, size = stage.spread(200, 8000), stage.count(20, 1200)
-    asked = stage.steady(flows, per_s / count, stage.seconds(per_s, 2, 40, 10_000), UP, (size, size))
+    per_s, size = stage.spread(200, 8000), stage.count(20, 3000)
+    asked = stage.steady(
+        flows, per_s / count, stage.seconds(per_s, 2, 40, 10_000), UP, (size, size + stage.pick(0, 0, 8, size // 16))
+    )
     answer = 4 if port == 1883 else stage.count(150, 2000)
     return Assault(
         stage.tcp(flows, stage.answered(flows, asked, answer, 0) if stage.chance(0.7) else asked), source, target

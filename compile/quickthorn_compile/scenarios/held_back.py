@@ -50,14 +50,6 @@ def metrics_scraping(stage: Stage) -> Packets:
     return merged([scraped, tcp_attempts(flows.compress(is_down), retries_s=(1, 3))])
 
 
-def database_pool(stage: Stage) -> Packets:
-    """An application keeps dozens of connections to its database and queries on all of them."""
-    count = stage.count(20, 60)
-    flows = stage.flows(stage.rng.uniform(0, 2, count), stage.neighbours(1), stage.device, 5432)
-    queries = stage.steady(flows, stage.spreads(1, 30, count), 60, UP, (60, 700))
-    return stage.tcp(flows, stage.answered(flows, queries, 900, 1.3), ending="open")
-
-
 def file_server(stage: Stage) -> Packets:
     count = stage.count(15, 60)
     flows = stage.flows(stage.rng.uniform(0, 30, count), stage.neighbours(count), stage.device, 445)

@@ -121,3 +121,59 @@ def port_checks(stage: Stage) -> Packets:
     servers = stage.rng.choice(stage.neighbours(stage.count(1, count)), count)
     flows = stage.flows(times_s, stage.device, np.tile(servers, rounds), np.tile(ports, rounds))
     return stage.tcp(flows, dialogue(flows, *stage.pick([], [(0.002, DOWN, stage.count(20, 80))])), ending="client")
+
+
+def weak_reflection(stage: Stage) -> Assault:
+    """Nothing normal draws long answers over UDP from time servers, caches or directories."""
+    port, smallest, largest = REFLECTORS[stage.pick("ntp", "ntp", "memcached", "cldap", "chargen", "portmap")]
+    times_s = _times(stage, 2, 40, 80)
+    servers = stage.outside(stage.count(1, 80))
+    at_random = stage.rng.integers(1024, 65536, len(times_s))
+    aimed_at = stage.pick(np.array(80), np.array(port), at_random[:1], at_random)
+    flows = stage.flows(times_s, stage.rng.choice(servers, len(times_s)), stage.device, aimed_at, port)
+    sent = events(np.arange(len(flows)), 0, UP, stage.count(max(smallest, 400), largest))
+    return Assault(udp(flows, sent), None, stage.device)
+
+
+def weak_http_flood(stage: Stage) -> Assault:
+    """The same small request on new connections, kept up for far longer than a page takes to load."""
+    source, target = stage.pair()
+    port = stage.pick(80, 80, 80, 8080, 443)
+    flows = stage.flows(_times(stage, 7, 40, 250)[:2500], source, target, port)
+    ask = stage.count(20, 600) + stage.rng.integers(stage.pick(1, 60, 300), size=len(flows))
+    steps = [(0, UP, ask), (stage.spread(0.001, 0.5), DOWN, stage.count(150, 12_000))]
+    talk = dialogue(flows, *(stage.tls() if port == 443 else []), *steps)
+    return Assault(stage.tcp(flows, talk, linger_s=stage.spread(0.001, 3)), source, target)
+
+
+def snapshots(stage: Stage) -> Packets:
+    """A viewer that fetches a camera's pictures one by one."""
+    per_s = stage.spread(1, 12)
+    times_s = np.arange(per_s * stage.seconds(per_s, 20, 200, 500)) / per_s
+    flows = stage.flows(times_s, stage.device, stage.neighbours(1), stage.pick(80, 8080, 81))
+    picture = stage.sizes(stage.count(20_000, 80_000), stage.pick(0.02, 0.1), len(flows))
+    return stage.tcp(flows, dialogue(flows, (0, UP, stage.count(100, 600)), (0.03, DOWN, picture)))
+
+
+def proxied_browsing(stage: Stage) -> Packets:
+    """Behind a proxy, all of a browser's connections go to one service, and many stay open."""
+    count = stage.count(20, 250)
+    times_s = np.sort(
+        stage.rng.choice(stage.rng.uniform(0, 90, count // 25 + 1), count) + stage.spreads(0.01, 3, count)
+    )
+    flows = stage.flows(times_s, stage.device, stage.anywhere(), stage.pick(443, 443, 8080, 3128, 1080))
+    page = [(0, UP, stage.sizes(900, 0.8, count)), (0.05, DOWN, stage.sizes(6000, 1.4, count))]
+    talk = dialogue(flows, *stage.tls(), *page * stage.count(1, 3))
+    return stage.tcp(flows, talk, linger_s=stage.spreads(1, 200, count))
+
+
+def swarm(stage: Stage) -> Packets:
+    """Peer-to-peer over UDP: several peers send full datagrams to one port. Often only their direction is seen."""
+    count, own_port = stage.count(3, 30), stage.count(6881, 60_000)
+    start_s = stage.rng.uniform(0, stage.spread(0.2, 10), count)
+    flows = stage.flows(start_s, stage.device, stage.outside(count), stage.rng.integers(1025, 65536, count), own_port)
+    per_s, size = stage.spreads(5, stage.pick(60, 200), count), stage.count(1000, 1450)
+    pieces = stage.steady(flows, per_s, stage.seconds(per_s.sum(), 2, 60, 15_000), DOWN, (size, size))
+    pieces["at_s"] += 0.2
+    asked = stage.steady(flows, per_s / 4, pieces["at_s"].max(), UP, (20, 40))
+    return udp(flows, pieces) if stage.chance(0.4) else udp(flows, asked, pieces)

@@ -185,3 +185,11 @@ def snmp_walk(stage: Stage) -> Packets:
     flows = stage.flows(stage.rng.uniform(0, 20, count), stage.device, stage.neighbours(count), 161)
     asked = stage.repeated(flows, stage.spreads(20, 800, count), stage.spread(0.002, 0.03), UP, (42, 52))
     return udp(flows, asked, replies(flows, asked, stage.sizes(stage.pick(60, 600), 0.3, len(asked))))
+
+
+def database_pool(stage: Stage) -> Packets:
+    """An application keeps dozens of connections to its database and queries on all of them."""
+    count = stage.count(20, 60)
+    flows = stage.flows(stage.rng.uniform(0, 2, count), stage.neighbours(1), stage.device, 5432)
+    queries = stage.steady(flows, stage.spreads(1, 30, count), 60, UP, (60, 700))
+    return stage.tcp(flows, stage.answered(flows, queries, 900, 1.3), ending="open")

@@ -69,7 +69,7 @@ def password_guessing(stage: Stage, service: str) -> Assault:
 def _held(stage: Stage, *ports: int) -> tuple[Flows, float]:
     """Hundreds of connections to one service, and when the attack ends."""
     source, target = stage.pair()
-    count = stage.count(60, 1500)
+    count = stage.pick(50, stage.count(45, 300), stage.count(60, 1500), stage.count(60, 1500))
     ramp_s = min(count / stage.spread(5, 2000), 60)
     flows = stage.flows(stage.arrivals(count / ramp_s, ramp_s), source, target, stage.pick(*ports))
     return flows, ramp_s + stage.spread(15, 200)

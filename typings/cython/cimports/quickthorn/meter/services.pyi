@@ -4,4 +4,5 @@ from quickthorn.meter.services import port_class as port_class
 LOGIN_PORT: int
 REFLECTOR_PORT: int
 SHELL_PORT: int
+TERSE_PORT: int
 WEB_PORT: int
