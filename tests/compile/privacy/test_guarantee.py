@@ -39,11 +39,15 @@ def transcript(data, learner, options, epsilon, earlier=None):
     def recording(kind, mechanism, scale):
         def answer(values):
             given = earlier[len(queries)][-1] if earlier else real(values)
-            queries.append((kind, scale, values.copy(), given))
+            queries.append((kind, scale, values.copy(), charged[0], given))
             return given
 
-        real = mechanism(scale)
-        answer.map = real.map
+        def charge(sensitivity):
+            charged.append(real.map(sensitivity))
+            return charged[0]
+
+        real, charged = mechanism(scale), []
+        answer.map = charge
         return answer
 
     mechanisms = {kind: partial(recording, kind, getattr(curator, kind)) for kind in ("laplace", "noisy_min")}
@@ -52,14 +56,12 @@ def transcript(data, learner, options, epsilon, earlier=None):
         return queries, fit(data, learner, options, epsilon)
 
 
-def privacy_loss(queries, others):
-    """The most by which the log-probability of these answers can differ, from the queries' real differences."""
-    loss = 0
-    for (kind, scale, values, _), (other_kind, other_scale, other_values, _) in zip(queries, others, strict=True):
-        assert (kind, scale) == (other_kind, other_scale)
-        change = other_values - values
-        loss += (np.abs(change).sum() if kind == "laplace" else np.ptp(np.append(change, 0))) / scale
-    return loss
+def privacy_losses(queries, others):
+    """For each query, the most by which its answer's log-probability can differ, and what it was charged for a row."""
+    for (kind, scale, values, charged, _), other in zip(queries, others, strict=True):
+        assert (kind, scale) == other[:2]
+        change = other[2] - values
+        yield (np.abs(change).sum() if kind == "laplace" else np.ptp(np.append(change, 0))) / scale, charged
 
 
 @every_learner
@@ -86,7 +88,9 @@ def test_a_unit_moves_the_queries_within_the_budget_and_nothing_else(
     )
     queries, model = transcript(more.take(np.arange(200)), learner, options, epsilon)
     others, other_model = transcript(more, learner, options, epsilon, queries)
-    assert 0 < privacy_loss(queries, others) <= epsilon
+    losses, charged = np.transpose(list(privacy_losses(queries, others)))
+    assert (losses <= charged * min(copies, 3) * (1 + 1e-9)).all()  # In the sum, slack could hide one query's fault.
+    assert 0 < losses.sum() <= epsilon
     assert np.array_equal(model.predict(more.rows), other_model.predict(more.rows))
     assert model.training == other_model.training
     assert sum(model.training["budget"].values()) == pytest.approx(epsilon, rel=1e-5)
