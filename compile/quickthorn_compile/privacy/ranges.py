@@ -45,6 +45,7 @@ _CIC = {
     r".*_packets(_bulk)?|.*_flags|.*_flag_count|act_data_pkt_fwd|down_up_ratio": FLOW_PACKETS,
 }
 _AGENT = {
+    r"(login|reflector)_port": 2,
     r".*_share(_\d+s)?|one_.*|.*_port|arp|group": 1,
     r"tcp|udp|syn|ack|closing|shut_window|fragment|forward|proven|reply": 1,
     r"size|loose_size_.*": FIELD_16,

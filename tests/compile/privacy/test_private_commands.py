@@ -192,3 +192,7 @@ def test_a_sweep_is_plotted_and_says_that_it_is_not_private(cli, tmp_path):
     assert all(result["f1_at_real_share"] is not None for result in results)
     page = (tmp_path / "report.html").read_text()
     assert all(text in page for text in ("for public data", "Private, mean", "Not private", "1.00% of rows"))
+
+
+def test_the_grades_of_a_port_are_not_clipped():
+    assert PUBLIC_RANGES["login_port"].high == PUBLIC_RANGES["reflector_port"].high == 2
