@@ -3,6 +3,7 @@
 When the disk fails, the whole database moves to memory and the same code carries on. It moves back when it can.
 """
 
+import itertools
 import logging
 import os
 import sqlite3
@@ -24,7 +25,7 @@ FILE_NAME = "outbox.sqlite"
 VERSION = 1
 _SCHEMA = f"""
 BEGIN;
-CREATE TABLE alerts (seq INTEGER PRIMARY KEY AUTOINCREMENT, is_update INT, set_aside INT DEFAULT 0, payload BLOB);
+CREATE TABLE alerts (seq INTEGER PRIMARY KEY, is_update INT, set_aside INT, payload BLOB);
 CREATE INDEX by_worth ON alerts (is_update DESC, seq, set_aside);
 CREATE TABLE open_incidents (incident TEXT PRIMARY KEY, payload BLOB);
 CREATE TABLE losses (dropped INT);
@@ -44,6 +45,9 @@ class Outbox:
         self._path = path
         self._db = self._open(path) if path else _in_memory()
         self._transact(self._count)
+        (last_seq,) = self._db.execute("SELECT max(seq) FROM alerts").fetchone()
+        self._seqs = itertools.count((last_seq or 0) + 1)
+        """Not SQLite's own, which would begin anew with the database, below those that have been sent."""
 
     def add(self, alerts: Sequence[Alert]) -> None:
         """Returns once they are on the disk. Past the capacity the oldest go, updates before the others."""
@@ -76,7 +80,7 @@ class Outbox:
         """Add a closing alert for each incident that an earlier run left open, and say how many there were."""
         rows = self._transact(lambda: self._db.execute("SELECT payload FROM open_incidents").fetchall())
         if rows:
-            self.add([_closing(msgspec.json.decode(payload, type=Alert)) for (payload,) in rows])
+            self.add([_closing(payload) for (payload,) in rows])
         return len(rows)
 
     def return_to_disk(self) -> None:
@@ -98,7 +102,7 @@ class Outbox:
         db = self._db
         for alert in alerts:
             payload = msgspec.json.encode(alert)
-            db.execute("INSERT INTO alerts (is_update, payload) VALUES (?, ?)", (alert.status == "update", payload))
+            db.execute("INSERT INTO alerts VALUES (?, ?, 0, ?)", (next(self._seqs), alert.status == "update", payload))
             if alert.status == "closed":
                 db.execute("DELETE FROM open_incidents WHERE incident = ?", (alert.incident,))
             else:
@@ -131,8 +135,16 @@ class Outbox:
         try:
             disk.backup(self._db)
             _check(self._db)
-        except sqlite3.Error:
-            self._db, self._path = _in_memory(), None  # never write over alerts that could not be read
+        except sqlite3.Error as damage:
+            self._db = _in_memory()
+            with self._db:
+                self._db.execute("UPDATE losses SET dropped = ?", (self.dropped + self.waiting + self.set_aside,))
+            self._count()
+            path, self._path = self._path, None  # never write over alerts that could not be read
+            if path and not isinstance(damage, sqlite3.OperationalError):
+                with suppress(OSError):
+                    _put_aside(path, damage)
+                    self._path = path
         disk.close()
 
     def _open(self, path: Path) -> sqlite3.Connection:
@@ -142,8 +154,7 @@ class Outbox:
             except sqlite3.OperationalError:
                 raise
             except sqlite3.DatabaseError as error:
-                kept = path.replace(path.with_suffix(".damaged"))
-                log.warning("The outbox is damaged (%s), so a new one begins. The old one is now %s", error, kept)
+                _put_aside(path, error)
                 db = _open_file(path)
         except (sqlite3.Error, OSError) as error:
             self._warn_of_memory(error)
@@ -176,6 +187,11 @@ def _open_file(path: Path) -> sqlite3.Connection:
     return db
 
 
+def _put_aside(path: Path, damage: Exception) -> None:
+    kept = path.replace(path.with_suffix(".damaged"))
+    log.warning("The outbox is damaged (%s), so a new one begins. The old one is now %s", damage, kept)
+
+
 def _in_memory() -> sqlite3.Connection:
     db = sqlite3.connect(":memory:", check_same_thread=False)
     db.executescript(_SCHEMA)
@@ -187,8 +203,10 @@ def _check(db: sqlite3.Connection) -> None:
         raise sqlite3.DatabaseError("it fails SQLite's check")
 
 
-def _closing(last: Alert) -> Alert:
+def _closing(payload: bytes) -> Alert:
     """It keeps the time of the last message, since the attack was not seen later and the clock may now be wrong."""
-    return msgspec.structs.replace(
-        last, id=f"{last.id}-restart", status="closed", evidence=last.evidence | {"closed_by": "restart"}
-    )
+    last = msgspec.json.decode(payload)
+    # JSON has made null of any infinite figure, which Alert would refuse, at this start and at every later one.
+    evidence = {name: value for name, value in last["evidence"].items() if value is not None}
+    changes = {"id": f"{last['id']}-restart", "status": "closed", "evidence": evidence | {"closed_by": "restart"}}
+    return msgspec.convert(last | changes, Alert)

@@ -86,3 +86,20 @@ def test_a_newer_format_is_refused(path):
         db.execute("PRAGMA user_version = 2")
     with pytest.raises(InputError, match="newer Quickthorn"):
         Outbox(path, 10)
+
+
+def test_an_open_incident_with_an_infinite_figure_does_not_stop_the_next_start(path):
+    Outbox(path, 10).add([make_alert(evidence={"bytes_per_s": float("inf"), "flows": 3})])
+    outbox = Outbox(path, 10)
+    outbox.close_open_incidents()
+    assert json.loads(outbox.after(0, 10)[-1][1])["evidence"] == {"flows": 3, "closed_by": "restart"}
+
+
+def test_damage_during_a_run_is_counted_and_a_new_file_begins(path):
+    outbox = Outbox(path, 10)
+    outbox.add([make_alert(0), make_alert(1)])
+    path.write_bytes(b"not a database" * 1000)
+    outbox.add([make_alert(2)])
+    outbox.return_to_disk()
+    assert (outbox.dropped, outbox.durable, ids(Outbox(path, 10))) == (2, True, ["2-open"])
+    assert path.with_suffix(".damaged").read_bytes() == b"not a database" * 1000
