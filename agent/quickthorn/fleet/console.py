@@ -7,13 +7,11 @@ from quickthorn.config.schema import Config
 from quickthorn.errors import InputError
 from quickthorn.fleet.protocol import EVERY_GATEWAY
 from quickthorn.outputs.connection import Connection
-from quickthorn.outputs.publisher import guest_client_id
+from quickthorn.outputs.publisher import guest_connection
 
 
 def connect(config: Config, purpose: str) -> Connection:
-    if config.mqtt.url is None:
-        raise InputError("no broker is named: give --mqtt URL, or -c with a config that sets mqtt.url")
-    return Connection(config.mqtt, guest_client_id(config.mqtt, "quickthorn", purpose))
+    return guest_connection(config.mqtt, "quickthorn", purpose)
 
 
 def catch_up(connection: Connection, config: Config) -> None:

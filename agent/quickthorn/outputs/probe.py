@@ -8,18 +8,16 @@ import msgspec
 
 from quickthorn.alert import Alert
 from quickthorn.config.schema import Config
-from quickthorn.errors import InputError, QuickthornError
-from quickthorn.outputs.connection import Connection, Message
+from quickthorn.errors import QuickthornError
+from quickthorn.outputs.connection import Message
 from quickthorn.outputs.echo import WAIT_S, missing_echo
-from quickthorn.outputs.publisher import guest_client_id
+from quickthorn.outputs.publisher import guest_connection
 from quickthorn.service.identity import gateway_name
 
 
 def send_test_alert(config: Config) -> str:
     """Open and close the incident, and say how far it got. Raises an error that names what stopped it."""
     settings, gateway = config.mqtt, gateway_name(config)
-    if settings.url is None:
-        raise InputError("no broker is named: give --mqtt URL, or -c with a config that sets mqtt.url")
     topic = settings.topic(gateway, "alerts")
     payloads = [msgspec.json.encode(alert) for alert in _test_incident(gateway)]
     heard = threading.Event()
@@ -28,7 +26,7 @@ def send_test_alert(config: Config) -> str:
         if message.payload == payloads[-1]:
             heard.set()
 
-    with Connection(settings, guest_client_id(settings, gateway, "test")) as connection:
+    with guest_connection(settings, gateway, "test") as connection:
         acknowledged: list[bool] = []
         if settings.confirm_delivery:
             connection.subscribe(topic, listen)

@@ -3,12 +3,13 @@
 import logging
 import secrets
 import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from quickthorn.alert import Alert
 from quickthorn.config.mqtt import MqttConfig
-from quickthorn.errors import QuickthornError
+from quickthorn.errors import InputError, QuickthornError
 from quickthorn.outputs.connection import Connection, Message
 from quickthorn.outputs.courier import Courier, OnStored
 from quickthorn.outputs.echo import EchoCheck
@@ -19,11 +20,15 @@ log = logging.getLogger(__name__)
 
 FAREWELL_S = 2.0
 """How long a live agent that is stopping waits for the broker. The outbox keeps the rest."""
+BRIEF_S, FLAPPING = 60.0, 5
+"""This many brief connections in a row have one cause, which is logged once. One bad message costs fewer."""
 
 
-def guest_client_id(settings: MqttConfig, gateway: str, purpose: str) -> str:
-    """An id of its own for a replay or a command, since the broker would drop a live agent whose id is taken."""
-    return f"{settings.client_id or gateway}-{purpose}-{secrets.token_hex(3)}"
+def guest_connection(settings: MqttConfig, gateway: str, purpose: str) -> Connection:
+    """A replay or a command has an id of its own, since the broker would drop a live agent whose id is taken."""
+    if settings.url is None:
+        raise InputError("no broker is named: give --mqtt URL, or -c with a config that sets mqtt.url")
+    return Connection(settings, f"{settings.client_id or gateway}-{purpose}-{secrets.token_hex(3)}")
 
 
 class Publisher:
@@ -60,11 +65,15 @@ class LivePublisher(Publisher):
 
     def __init__(self, settings: MqttConfig, gateway: str, state_dir: Path | None) -> None:
         self._status_topic = settings.topic(gateway, "status")
-        self._last_failure = ""
-        will = Message(self._status_topic, b"offline", retained=True)
-        connection = Connection(settings, settings.client_id or gateway, will)
-        connection.on_connect.append(self._on_connect)
-        connection.on_failure.append(self._on_failure)
+        self._stopping, self._status_lock = False, threading.Lock()
+        client_id = settings.client_id or gateway
+        connection = Connection(settings, client_id, Message(self._status_topic, b"offline", retained=True))
+        connection.on_connect.append(self._publish_status)
+        if settings.confirm_delivery:
+            connection.subscribe(self._status_topic, self._correct_status)
+        link_log = _LinkLog(connection, client_id)
+        connection.on_connect.append(link_log.connected)
+        connection.on_failure.append(link_log.failed)
         super().__init__(settings, gateway, state_dir, connection)
 
     def finish(self) -> None:
@@ -73,31 +82,58 @@ class LivePublisher(Publisher):
 
     def close(self) -> None:
         self.courier.close()
-        # A clean disconnection cancels the will.
-        self.connection.publish(self._status_topic, b"offline", retain=True)
+        self._stopping = True
+        self._publish_status()  # a clean disconnection cancels the will
         self.connection.flush(FAREWELL_S)
         self.connection.close()
         if left := self.courier.undelivered:
             fate = "wait in the outbox for the next run" if self.courier.outbox.durable else "are lost"
             log.warning("%d alerts were not delivered, and %s", left, fate)
 
-    def _on_connect(self) -> None:
-        self.connection.publish(self._status_topic, b"online", retain=True)
-        log.info("Connected to %s", self.connection.address)
-        self._last_failure = ""
+    def _publish_status(self) -> None:
+        with self._status_lock:  # so that no `online` can follow the last `offline`
+            self.connection.publish(self._status_topic, b"offline" if self._stopping else b"online", retain=True)
 
-    def _on_failure(self, failure: QuickthornError) -> None:
-        if str(failure) != self._last_failure:
-            log.warning("%s. Alerts wait in the outbox meanwhile", printable(str(failure)))
-        self._last_failure = str(failure)
+    def _correct_status(self, message: Message) -> None:
+        """A broker may send the will of an earlier connection after this one has said `online`."""
+        if message.payload == b"offline" and not message.retained and not self._stopping:
+            self._publish_status()
+
+
+class _LinkLog:
+    """Logs what changes, and not what repeats, which would wear out an SD card."""
+
+    def __init__(self, connection: Connection, client_id: str) -> None:
+        self._address, self._client_id = connection.address, client_id
+        self._last_failure = ""
+        self._connected_at: float | None = None
+        self._brief_in_a_row = 0
+
+    def connected(self) -> None:
+        self._connected_at = time.monotonic()
+        if self._brief_in_a_row < FLAPPING:
+            log.info("Connected to %s", self._address)
+            self._last_failure = ""
+
+    def failed(self, failure: QuickthornError) -> None:
+        brief = self._connected_at is not None and time.monotonic() - self._connected_at < BRIEF_S
+        self._brief_in_a_row, self._connected_at = self._brief_in_a_row + 1 if brief else 0, None
+        problem = f"{failure}. Alerts wait in the outbox meanwhile"
+        if self._brief_in_a_row >= FLAPPING:
+            problem = (
+                f"broker {self._address} keeps hanging up: does another gateway have the client id "
+                f"{self._client_id!r}, as with a copied SD card? Give each its own `gateway` name"
+            )
+        if problem != self._last_failure:
+            log.warning("%s", printable(problem))
+        self._last_failure = problem
 
 
 class ReplayPublisher(Publisher):
     """Leaves the gateway's status alone. It waits for the broker rather than drop an alert, and fails without it."""
 
     def __init__(self, settings: MqttConfig, gateway: str, state_dir: Path | None) -> None:
-        connection = Connection(settings, guest_client_id(settings, gateway, "replay"))
-        super().__init__(settings, gateway, state_dir, connection)
+        super().__init__(settings, gateway, state_dir, guest_connection(settings, gateway, "replay"))
 
     def send(self, alerts: Sequence[Alert], on_stored: OnStored) -> None:
         outbox = self.courier.outbox

@@ -126,3 +126,36 @@ def test_a_replay_gives_up_on_a_broker_that_does_not_acknowledge(tmp_path):
                 publisher.finish()
         finally:
             broker.process.send_signal(signal.SIGCONT)
+
+
+def test_alerts_still_go_out_at_once_after_the_outbox_is_damaged(tmp_path):
+    with Broker(tmp_path) as broker, publishing(broker, tmp_path) as publisher:
+        subscriber = broker.subscribe()
+        publisher.send([make_alert(number) for number in range(5)], lambda _: None)
+        wait_for(lambda: len(subscriber.json()) == 5 and not publisher.courier.undelivered)
+        (tmp_path / "outbox.sqlite").write_bytes(b"not a database" * 1000)
+        publisher.send([make_alert(5)], lambda _: None)
+        wait_for(lambda: "5-open" in ids(subscriber.json()), timeout_s=10)
+
+
+def test_a_late_will_does_not_leave_a_connected_gateway_offline(tmp_path):
+    with Broker(tmp_path) as broker:
+        subscriber = broker.subscribe()
+        with publishing(broker, None):
+            wait_for(lambda: subscriber.payloads("status"))
+            subscriber.publish("quickthorn/pi/status", b"offline", retain=True)
+            wait_for(lambda: len(subscriber.messages) == 3, timeout_s=10)
+        subscriber.publish("last", b"")
+        wait_for(lambda: subscriber.payloads("last"))
+        assert subscriber.payloads("status") == [b"online", b"offline", b"online", b"offline"]
+
+
+def test_two_gateways_of_one_name_are_told_so_and_the_log_goes_quiet(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("quickthorn.outputs.connection.RETRY_S", (0.05, 0.05))
+    caplog.set_level("INFO")
+    with Broker(tmp_path) as broker, publishing(broker, None) as first:
+        with closing(LivePublisher(MqttConfig(url=broker.url), "pi", None)) as twin:
+            twin.start()
+            wait_for(lambda: first.connection.session > 10, timeout_s=10)
+        assert caplog.text.count("does another gateway have the client id 'pi'") == 2
+        assert caplog.text.count("Connected") == 10
