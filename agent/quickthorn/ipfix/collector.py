@@ -7,7 +7,7 @@ import numpy as np
 from quickthorn.ipfix.decoder import Decoder, remember
 from quickthorn.ipfix.player import Player
 from quickthorn.ipfix.records import Records
-from quickthorn.ipfix.timeline import MAX_BACKLOG, SECOND, Timeline, delay, shorten
+from quickthorn.ipfix.timeline import MAX_BACKLOG, SECOND, STRIDE_NS, Timeline, shorten
 from quickthorn.meter.records import Packets
 
 CAPACITY = 48 * 1024
@@ -63,7 +63,6 @@ class Collector:
             hurried = records[first : first + RESERVE]
             self.decoder.counts["hurried_records"] += len(hurried)
             shorten(hurried, SECOND)
-            hurried["start_ns"] = hurried["end_ns"] = 0
-            delay(hurried, now_ns - SECOND // 50, 0)
+            hurried["start_ns"] = hurried["end_ns"] = now_ns - STRIDE_NS
             self._player.add(hurried)
             yield from self._player.play(now_ns)

@@ -3,16 +3,18 @@
 import struct
 from collections import Counter, deque
 from collections.abc import Hashable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from quickthorn.ipfix.records import ORIGIN, Records, one_way_records, sampling_of
 from quickthorn.ipfix.templates import (
+    COLUMNS,
     FIRST_DATA_SET,
     NETFLOW_5,
     VALUES,
+    Clock,
     MalformedError,
     Template,
     make_template,
@@ -26,6 +28,7 @@ SET_ROWS = 4096
 MAX_TEMPLATES = 2048
 MAX_DOMAINS = 1024
 MAX_SAMPLERS = 64
+MAX_INTERFACES = 4096
 MAX_EARLY_SETS = 256
 MAX_EARLY_SET_BYTES = 9000
 TEMPLATE_SETS = {(9, 0): False, (9, 1): True, (10, 2): False, (10, 3): True}
@@ -53,12 +56,16 @@ class Header(NamedTuple):
     sampling: int = 0
 
 
+StreamKey = tuple[Domain, int, Clock]
+"""With the port that it is sent from."""
+
+
 class Decoded(NamedTuple):
     records: Records
     arrivals_ns: NDArray[np.int64]
     streams: NDArray[np.intp]
     """For each record, an index into `stream_keys`. The times within one stream are on one clock."""
-    stream_keys: list[Hashable]
+    stream_keys: list[StreamKey]
 
 
 def remember(table: dict[K, V], key: K, value: V, limit: int) -> bool:
@@ -79,8 +86,9 @@ class Decoder:
         self.templates: dict[tuple[Domain, int], Template] = {}
         self.template_changes = 0
         self._samplers: dict[Domain, dict[int, int]] = {}
+        self._watched: dict[tuple[Domain, int], None] = {}
         self._early: deque[tuple[Header, int, bytes]] = deque(maxlen=MAX_EARLY_SETS)
-        self._rows = np.zeros((BATCH_ROWS + SET_ROWS, len(VALUES)), np.uint64)
+        self._rows = np.zeros((BATCH_ROWS + SET_ROWS, len(COLUMNS)), np.uint64)
         self._values = self._rows.view(VALUES).ravel()
         self._filled = 0
         self._sets: list[tuple[Header, Template, int]] = []
@@ -112,20 +120,42 @@ class Decoder:
     def take(self) -> Decoded:
         values, sets = self._values[: self._filled], self._sets
         self._filled, self._sets = 0, []
-        keys: dict[Hashable, int] = {}
+        keys: dict[StreamKey, int] = {}
         facts = [
-            (h.export_s, h.uptime_ms, t.clock, h.sampling, h.arrival_ns, keys.setdefault((*h[:2], t.clock), len(keys)))
+            (h.export_s, h.uptime_ms, t.clock, h.sampling, h.arrival_ns, keys.setdefault(key, len(keys)))
             for h, t, _ in sets
+            for key in [(h.domain, h.port, t.clock)]
         ]
         table = np.array(facts, np.int64).reshape(-1, 6).repeat([count for *_, count in sets], axis=0)
         origins, streams = np.ascontiguousarray(table[:, :4]).view(ORIGIN).ravel(), table[:, 5]
-        for stream, (domain, *_) in enumerate(keys) if self._samplers else ():  # type: ignore[misc]
-            for sampler, rate in self._samplers.get(domain, {}).items():
-                unsaid = (streams == stream) & (origins["sampling"] == 0) if sampler == 0 else False
-                named = (streams == stream) & (values["sampler"] == sampler)
-                origins["sampling"][unsaid | named] = rate
+        domains = [domain for domain, *_ in keys]
+        self._look_up_sampling(origins["sampling"], values["sampler"], streams, domains)
+        copies = self._copies(values, streams, domains)
+        values["packets"][copies] = values["back_packets"][copies] = 0
         records, rows = one_way_records(values, origins)
         return Decoded(records, table[rows, 4], streams[rows], list(keys))
+
+    def _look_up_sampling(
+        self, rates: NDArray[np.int64], samplers: NDArray[np.uint64], streams: NDArray[np.int64], domains: list[Domain]
+    ) -> None:
+        for stream, domain in enumerate(domains):
+            if known := self._samplers.get(domain):
+                rows = streams == stream
+                rates[rows] = known[0]
+                for sampler in known.keys() & set(samplers[rows].tolist()):
+                    rates[rows & (samplers == sampler)] = known[sampler]
+
+    def _copies(self, values: NDArray[Any], streams: NDArray[np.int64], domains: list[Domain]) -> NDArray[np.bool_]:
+        """Which records count packets on their way out that the exporter has counted on their way in."""
+        ways_in = streams << 32 | (values["came_in_by"] & 0xFFFFFFFF).astype(np.int64)
+        leaving = (
+            (values["leaving"] == 1) & (values["came_in_by"] != values["went_out_by"]) & (values["came_in_by"] > 0)
+        )
+        for way in set(ways_in[values["leaving"] == 0].tolist()):
+            remember(self._watched, (domains[way >> 32], way & 0xFFFFFFFF), None, MAX_INTERFACES)
+        ways = set(ways_in[leaving].tolist())
+        counted = [way for way in ways if (domains[way >> 32], way & 0xFFFFFFFF) in self._watched]
+        return np.asarray(leaving & np.isin(ways_in, counted)) if counted else np.zeros(len(values), bool)
 
     def _read(self, data: memoryview, exporter: str, port: int, arrival_ns: int) -> None:
         version = int.from_bytes(data[:2])

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
-cdef struct Record:  # records.RECORD
+cdef struct Record:  # records.RECORD; it has no padding, which Cython mistakes in a nested struct
     int64_t start_ns
     int64_t end_ns
     uint64_t src_hi
@@ -12,14 +12,18 @@ cdef struct Record:  # records.RECORD
     uint32_t sampling
     uint16_t src_port
     uint16_t dst_port
-    uint8_t proto
-    uint8_t flags
-    uint8_t goes_on
+    uint16_t proto
+    uint16_t flags
+    uint32_t goes_on
+
+cdef enum:  # Script.step, before the body
+    ASKING = -2        # the SYN that the other side must have sent
+    OPENING = -1
 
 cdef struct Script:  # a record being played: `packets` and `bytes` are what its body has left, the bytes as payload
     Record record
     int32_t steps      # of the body
-    int32_t step       # -1 is the opening, and `steps` the closing
+    int32_t step       # `steps` is the closing
     uint8_t opening    # the TCP flags of each part; 0 where there is no opening or closing
     uint8_t closing
     uint8_t header_bytes

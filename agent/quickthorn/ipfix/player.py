@@ -11,6 +11,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.string import memset
 from cython.cimports.quickthorn.ipfix.player import (
+    ASKING,
     Cue,
     CueArray,
     RecordPtr,
@@ -20,7 +21,7 @@ from cython.cimports.quickthorn.ipfix.player import (
     ScriptPtr,
 )
 from cython.cimports.quickthorn.ipfix.script import write_script
-from cython.cimports.quickthorn.meter.records import IndexArray, Packet, PacketArray, PacketPtr
+from cython.cimports.quickthorn.meter.records import SYN, IndexArray, Packet, PacketArray, PacketPtr
 
 from quickthorn.meter.memory import zeroed
 from quickthorn.meter.records import PACKET, Packets
@@ -133,6 +134,8 @@ def _time_ns(script: ScriptPtr) -> cython.longlong:
     time_ns: cython.longlong = record.start_ns
     if script.step >= script.steps:
         time_ns = record.end_ns + 3 * TURN_NS
+    elif script.step == ASKING:
+        time_ns -= TURN_NS // 2
     elif script.step >= 0:
         time_ns += TURN_NS * (script.opening != 0) + TURN_NS * (script.step > 0)
         time_ns += (record.end_ns - record.start_ns) // max(script.steps - 1, 1) * script.step
@@ -150,8 +153,14 @@ def _perform(script: ScriptPtr, time_ns: cython.longlong, packet: PacketPtr) -> 
     # The numbers advance, as progress does. Being even, they never complete a handshake: a record proves no address.
     packet.seq = packet.ack = (time_ns >> 20) * 2
     packet.count, packet.flags = 1, script.opening if script.step < 0 else script.closing
-    if 0 <= script.step < script.steps:
+    if script.step == ASKING:
+        packet.src_hi, packet.src_lo, packet.src_port = record.dst_hi, record.dst_lo, record.dst_port
+        packet.dst_hi, packet.dst_lo, packet.dst_port = record.src_hi, record.src_lo, record.src_port
+        packet.flags = SYN
+    elif 0 <= script.step < script.steps:
         packets: cython.ulonglong = record.packets // (script.steps - script.step)
+        if not script.step and not script.opening and script.steps > 1:  # the rest waits for a sign of progress
+            packets = 1
         payload: cython.ulonglong = (
             record.bytes // record.packets * packets if record.bytes >> 4 > record.packets else 0
         )

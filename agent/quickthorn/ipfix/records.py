@@ -23,9 +23,9 @@ RECORD = np.dtype(
         ("sampling", "u4"),
         ("src_port", "u2"),
         ("dst_port", "u2"),
-        ("proto", "u1"),
-        ("flags", "u1"),  # every TCP flag that was seen (0 if the exporter does not say), or the ICMP type
-        ("goes_on", "u1"),  # cut by the active time-out
+        ("proto", "u2"),
+        ("flags", "u2"),  # every TCP flag that was seen (0 if the exporter does not say), or the ICMP type
+        ("goes_on", "u4"),  # cut by the active time-out
     ],
     align=True,
 )
@@ -76,7 +76,7 @@ def _fill_ends(records: Records, values: NDArray[Any]) -> None:
         records[f"{end}_lo"] = np.where(is_ipv6, values[f"{end}_lo"], address4 & 0xFFFFFFFF | MAPPED_IPV4)
     records["src_port"] = values["src_port"]
     records["dst_port"] = np.where(values["nat_dst_port"] > 0, values["nat_dst_port"], values["dst_port"])
-    records["proto"] = values["proto"]
+    records["proto"] = values["proto"] & 0xFF
 
 
 def _fill_counts(records: Records, values: NDArray[Any], way: str) -> None:
@@ -86,7 +86,7 @@ def _fill_counts(records: Records, values: NDArray[Any], way: str) -> None:
     icmp_type = values[f"{way}icmp_type_code"] >> 8
     if not way:  # NetFlow v5, and some of its heirs, keep the type and code in the port
         icmp_type |= np.where(icmp_type | values["icmp_type"], values["icmp_type"], values["dst_port"] >> 8)
-    records["flags"] = np.where(is_icmp, icmp_type, values[f"{way}flags"])
+    records["flags"] = np.where(is_icmp, icmp_type, values[f"{way}flags"]) & 0xFF
     records["src_port"][is_icmp] = records["dst_port"][is_icmp] = 0
 
 
@@ -105,7 +105,7 @@ def _times_ns(values: NDArray[Any], origins: NDArray[Any]) -> tuple[NDArray[np.i
     return end_ns - np.clip(end_ns - start_ns, 0, LONGEST_NS), end_ns
 
 
-def _absolute_ns(times: NDArray[np.uint64], clock: int, export_ns: NDArray[np.int64]) -> NDArray[np.int64]:
+def _absolute_ns(times: NDArray[np.uint64], clock: int, export_ns: NDArray[np.int64]) -> Any:
     low = (times & 0xFFFFFFFF).astype("i8")
     if clock == Clock.NTP:
         return ((times >> 32).astype("i8") - NTP_TO_UNIX_S) % (1 << 32) * 10**9 + (low * 10**9 >> 32)

@@ -2,7 +2,7 @@
 """Works out, from a record's totals and flags, the least eventful run of packets that would have given them."""
 
 import cython
-from cython.cimports.quickthorn.ipfix.player import RecordPtr, ScriptPtr
+from cython.cimports.quickthorn.ipfix.player import ASKING, OPENING, RecordPtr, ScriptPtr
 from cython.cimports.quickthorn.meter.records import ACK, FIN, ICMP, ICMP6, NS_PER_S, PSH, RST, SYN, TCP, UDP, is_ipv4
 from cython.cimports.quickthorn.meter.services import is_server_port
 
@@ -31,7 +31,8 @@ def write_script(script: ScriptPtr) -> cython.int:
     record.end_ns += ANSWER_NS * answers
     seconds: cython.ulonglong = (record.end_ns - record.start_ns) // NS_PER_S
     script.steps = min(record.packets, seconds + 2)
-    script.step = -1 if script.opening else 0
+    # A server that got to speak was asked to, so the flow is turned the right way whichever record comes first.
+    script.step = ASKING if script.opening == SYN | ACK else OPENING if script.opening else 0
     return 0
 
 
@@ -59,7 +60,7 @@ def _script_tcp(script: ScriptPtr) -> cython.bint:
         if flags & SYN and flags & RST and record.packets > 1:
             record.flags, script.closing = SYN, RST
             record.packets -= 1
-        return flags == RST
+        return bool(flags == RST)
     answers: cython.bint = _is_server(record)
     if not has_payload and (flags == RST | ACK or (flags == SYN | ACK and (answers or record.packets == 1))):
         return True  # all that an attempt got
@@ -84,15 +85,16 @@ def _guess_flags(record: RecordPtr) -> cython.int:
     uniform: cython.bint = size * record.packets == record.bytes
     from_server: cython.bint = is_server_port(record.src_port, record.dst_port, False)
     to_server: cython.bint = is_server_port(record.dst_port, record.src_port, False)
+    flags: cython.int = SYN | ACK if from_server else SYN
     if uniform and size in (24, 28, 36, 40, 44):  # only a SYN has these options
-        return SYN | ACK if from_server else SYN
+        return flags
     if uniform and size == 20 and (to_server or record.packets <= 3):
-        return SYN if to_server else RST | ACK
-    if record.goes_on or record.sampling > 1:
-        return ACK
-    if record.packets <= 3 and size <= MOST_TCP_HEADER:
-        return SYN | ACK if from_server else SYN
-    return SYN | ACK | FIN
+        flags = SYN if to_server else RST | ACK
+    elif record.goes_on or record.sampling > 1:
+        flags = ACK
+    elif record.packets > 3 or size > MOST_TCP_HEADER:
+        flags = SYN | ACK | FIN
+    return flags
 
 
 @cython.cfunc

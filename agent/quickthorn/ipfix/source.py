@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 DATAGRAMS_PER_READ = 512
 RECEIVE_BUFFER_BYTES = 8 << 20
 SO_RCVBUFFORCE, SO_MEMINFO = 33, 55
-SAVE_EVERY_S = 60
+SAVE_EVERY_S = 10
 WARNINGS = {
     "refused_datagrams": "Passing over datagrams from {sender}, which is not in ipfix.exporters",
     "malformed_datagrams": "A datagram from {sender} is not sound IPFIX, NetFlow v9 or NetFlow v5",

@@ -19,6 +19,7 @@ Tally = dict[str, float]
 MOST = 0.75
 OWN_SHARE = 0.2
 """A source with less of its target's load is one of a crowd, or a bystander, and is not named."""
+_SPREADER = np.uint64(0x9E3779B97F4A7C15)
 PLURAL = {"scan": "probes", "slow_dos": "slow connections", "brute_force": "short connections"}
 
 
@@ -46,10 +47,19 @@ class PacketBatch:
             rows[:, ratios] /= np.maximum(values.take(denominators, axis=1), 1)
         return rows
 
+    def representatives(self, flagged: NDArray[np.intp]) -> NDArray[np.intp]:
+        """Of the packets that would tell of the same hosts in the same second, the last."""
+        readings, ends = self.readings.take(flagged), self.ends.take(flagged)
+        is_sweep, is_crowd = _spread(readings)
+        sources, targets = (ends[f"{end}_hi"] + ends[f"{end}_lo"] for end in ("src", "dst"))
+        keys = sources * (is_sweep | ~is_crowd) * _SPREADER + targets * (is_crowd | ~is_sweep)
+        _, latest = np.unique((keys * _SPREADER + ends["time_s"].astype(np.uint64))[::-1], return_index=True)
+        return np.sort(flagged[::-1][latest])
+
     def finding(self, row: int, kind: str) -> Finding:
         time_s, *halves, src_mac, dst_mac, src_port, dst_port, proto = self.ends[row].item()
         readings = self.readings[row]
-        tallies = {scope: dict(zip(COUNTERS, each, strict=True)) for scope, each in zip(SCOPES, readings.item())}  # noqa: B905
+        tallies = {scope: dict(zip(COUNTERS, readings[scope].item(), strict=True)) for scope in SCOPES}
         scope = _scope(tallies, kind)
         tally, service = tallies[scope], tallies[f"{scope}_service"]
         src_ip = None if scope == "target" else address_text(*halves[:2])
@@ -78,17 +88,24 @@ class PacketBatch:
         )
 
 
-def _load(tally: Tally) -> float:
+def _load(tally: Any) -> Any:
+    """Of one tally, or of an array of them."""
     return tally["flows_120s"] + tally["loose_5s"] + tally["pushes_5s"] / 4
+
+
+def _spread(tallies: Any) -> tuple[Any, Any]:
+    """Whether the source has many targets, and whether the target has many sources."""
+    source, target, pair = (_load(tallies[scope]) for scope in ("source", "target", "pair"))
+    return (pair < OWN_SHARE * source) & (tallies["source"]["novel_120s"] >= 8), pair < OWN_SHARE * target
 
 
 def _scope(tallies: dict[str, Tally], kind: str) -> str:
     """Whether this is one host's doing to another, one host's to many, or many hosts' to one."""
-    source, target, pair = (_load(tallies[scope]) for scope in ("source", "target", "pair"))
-    is_sweep = pair < OWN_SHARE * source and tallies["source"]["novel_120s"] >= 8
-    is_crowd = pair < OWN_SHARE * target
+    is_sweep, is_crowd = _spread(tallies)
     if is_sweep and is_crowd:
-        return "source" if kind == "scan" and source > OWN_SHARE * target else "target"
+        return (
+            "source" if kind == "scan" and _load(tallies["source"]) > OWN_SHARE * _load(tallies["target"]) else "target"
+        )
     return "source" if is_sweep else "target" if is_crowd else "pair"
 
 

@@ -59,7 +59,7 @@ BATCH_ROWS = 1024
 CELLS = cython.declare(cython.uint, 4096)  # for each scope
 SHORT_S = cython.declare(cython.float, 5)
 LONG_S = cython.declare(cython.float, 120)
-FORGET_S = cython.declare(cython.int, 600)
+FORGET_S = cython.declare(cython.longlong, 600)
 PUSH_BYTES = cython.declare(cython.uint, 200)
 SHUT_WINDOW = cython.declare(cython.uint, 32)
 KNOWN = cython.declare(cython.int, 1 << 15)  # beside a flow's traits: it has been counted
@@ -197,7 +197,8 @@ def _find_events(
     gained: cython.int = flow.traits & ~traits_before
     is_loose: cython.bint = forward and not flow.traits & PROVEN
     is_push: cython.bint = 0 < packet.payload_bytes < PUSH_BYTES or flow.proto not in (TCP, UDP)
-    events.flows_5s = events.flows_120s = is_new
+    is_served: cython.bint = gained & PROVEN != 0 and flow.traits & REPLY != 0 and flow.proto == TCP
+    events.flows_5s = events.flows_120s = is_new - is_served  # a server's connection, joined late, is not its doing
     events.unproven_5s = events.unproven_120s = is_new - (gained & PROVEN != 0)
     events.loose_5s = is_loose - (min(flow.sent_packets - forward, 3) if gained & PROVEN and not is_new else 0.0)
     events.pushes_5s = forward and is_push and not flow.traits & REPLY

@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import select
+import socket
 import time
 from collections import deque
 from contextlib import ExitStack
@@ -20,7 +21,7 @@ from quickthorn.response.ledger import Notice
 from quickthorn.response.policy import Block
 from quickthorn.sdn.diversions import Diversions
 from quickthorn.sdn.fabric import Fabric
-from quickthorn.sdn.messages import DIVERSIONS, VERDICTS, Diversion, read_verdict
+from quickthorn.sdn.messages import DIVERSIONS, VERDICTS, read_verdict
 from quickthorn.sdn.neighbours import ANSWERS
 from quickthorn.sdn.rules import Rule, copy_rules, drop_rules
 from quickthorn.sdn.screen import Screen
@@ -64,11 +65,17 @@ class Controller:
         """Until `stop`."""
         listening = f"switches on {self._settings.openflow} and {self._source.name}"
         log.info("Listening for %s, with %s", listening, printable(self._models[0].label))
+        stepped_s = 0
         while self._running:
-            readers: list[object] = [self._bell, self._source, *self._fabric.to_read()]
-            select.select(readers, self._fabric.to_write(), [], 1 - time.time() % 1 + TICK_MARGIN_S)
-            self._bell.clear()
-            self._step(time.monotonic())
+            readers: list[Bell | IpfixSource | socket.socket] = [self._bell, self._source, *self._fabric.to_read()]
+            ready, writable, _ = select.select(
+                readers, self._fabric.to_write(), [], 1 - time.time() % 1 + TICK_MARGIN_S
+            )
+            diverted = self._divert(time.monotonic())
+            if diverted or writable or ready != [self._source] or stepped_s != int(time.time()):
+                stepped_s = int(time.time())
+                self._bell.clear()
+                self._step(time.monotonic())
         for notice in self._warden.ledger.lift_all("the controller has stopped") if self._warden else ():
             self._announce(notice)
         self._broker.flush(1)
@@ -92,7 +99,6 @@ class Controller:
 
     def _step(self, now_s: float) -> None:
         frames = self._fabric.receive(now_s)
-        self._divert(now_s)
         for _ in range(len(self._unread)):
             guarded(self._settle, self._unread.popleft(), now_s)
         for diversion in self._diversions.expire(now_s):
@@ -102,25 +108,24 @@ class Controller:
         for notice in notices:
             self._announce(notice)
 
-    def _divert(self, now_s: float) -> None:
+    def _divert(self, now_s: float) -> bool:
+        """Read flow records, and say whether any was flagged."""
         complete_s = time.time()
         for packets in self._source.read():
             self._screen.pipeline.feed(packets)
         self._screen.pipeline.advance(complete_s)
         if not (flags := self._screen.take()):
-            return
+            return False
         blocked = {block.address for block in self._blocks(now_s)}
         refused = self._diversions.over_cap
         for diversion in self._diversions.consider(flags, now_s, blocked):
-            self._tell_edge(diversion)
+            log.info("Diverted %s", diversion.suspect)
+            self._publish(DIVERSIONS, diversion)
             if self._warden:
                 self._warden.ask(diversion.suspect.src_ip, now_s)
         if not refused and self._diversions.over_cap:
             log.warning("controller.diversions.most is reached, so some suspects must wait their turn")
-
-    def _tell_edge(self, diversion: Diversion) -> None:
-        log.info("Diverted %s", diversion.suspect)
-        self._publish(DIVERSIONS, diversion)
+        return True
 
     def _settle(self, payload: bytes, now_s: float) -> None:
         verdict = read_verdict(payload, self._settings.edge_keys, time.time())

@@ -8,7 +8,7 @@ from quickthorn.batch import Batch
 from quickthorn.meter.packet_batch import PacketBatch
 from quickthorn.sdn.messages import MAX_ALERTS, Diversion
 
-MAX_CASES = 1024
+MAX_CASES = 256
 LEAST_S = 2.0
 """However many packets have come, a diversion is not called benign sooner."""
 NEWS_S = 3.0

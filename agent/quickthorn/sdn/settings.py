@@ -14,8 +14,8 @@ Table = Annotated[int, Meta(ge=0, le=254)]
 
 
 class DiversionConfig(Section, frozen=True):
-    most: Annotated[int, Meta(ge=1, le=1024)] = 64
-    duration: Seconds = Seconds(60)
+    most: Annotated[int, Meta(ge=1, le=256)] = 64
+    duration: Seconds = Seconds(300)
     packets: Annotated[int, Meta(ge=100)] = 2000
     rest: Seconds = Seconds(30)
 

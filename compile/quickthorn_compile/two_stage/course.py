@@ -12,7 +12,7 @@ from quickthorn_compile.hosts.training import Course
 from quickthorn_compile.labels import LabelledFile
 from quickthorn_compile.learners.catalogue import Learner
 
-SYNTHETIC_SETS = (2, 3)
+SYNTHETIC_SETS = (3, 3)
 DETECTOR_PARAMS = {"n_estimators": 100, "learning_rate": 0.2, "max_bin": 64}
 NAMER_PARAMS = {"n_estimators": 16, "learning_rate": 0.4}
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from quickthorn.model import BENIGN, Model, load_models
 from quickthorn.site import Site
@@ -13,6 +14,7 @@ from quickthorn_compile.evaluation.command import Job, Result
 from quickthorn_compile.evaluation.judging import Activity, judge, notices
 from quickthorn_compile.labels import LabelledTraffic, attack_packets, labelled_files
 from quickthorn_compile.report import Block, Facts, Table, Text
+from quickthorn_compile.two_stage.export import as_one_link
 from quickthorn_compile.two_stage.replay import EXPORT_DELAY_S, edge_alone, two_stages
 
 
@@ -43,15 +45,15 @@ class Comparison(Struct):
         return Comparison(self.two_stages + other.two_stages, self.edge_alone + other.edge_alone)
 
 
-def compare(traffic: LabelledTraffic, models: Sequence[Model], site: Site, *, rest_is_benign: bool) -> Comparison:
-    """`rest_is_benign` says that the packets beside the attacks are known to be normal."""
-    packets = traffic.packets.take(np.argsort(traffic.packets["time_ns"], kind="stable"))
+def compare(traffic: LabelledTraffic, models: Sequence[Model], site: Site, benign: NDArray[np.bool_]) -> Comparison:
+    """`benign` marks the packets that are known to be normal. Each packet is there once: see `as_one_link`."""
+    order = np.argsort(traffic.packets["time_ns"], kind="stable")
+    packets, benign = traffic.packets.take(order), benign[order]
+    packets["link"] = 0
     first, second = ([model for model in models if model.spec.input == name] for name in ("host", "packet"))
-    benign = np.full(len(packets), rest_is_benign)
     lasting = []
     for attack in traffic.attacks:
-        benign &= ~attack_packets(packets, attack, replies=True)
-        own = attack_packets(packets, attack)
+        own = attack_packets(packets, attack) & ~benign
         if own.any() and np.ptp(packets["time_ns"][own]) / 1e9 > EXPORT_DELAY_S:
             lasting.append((attack, own))
     scores = []
@@ -67,7 +69,7 @@ def compare(traffic: LabelledTraffic, models: Sequence[Model], site: Site, *, re
                 benign_packets=int(benign.sum()),
                 benign_scored=int((run.seen & benign).sum()),
                 benign_flagged=int((run.flagged & benign).sum()),
-                false_incidents=len(judge(traffic, notices(run.alerts), Activity()).others) * rest_is_benign,
+                false_incidents=len(judge(traffic, notices(run.alerts), Activity()).others) * bool(benign.any()),
                 cpu_seconds=run.cpu_s,
             )
         )
@@ -126,8 +128,12 @@ def evaluate_two_stages(job: Job) -> Result:
     if not any(model.spec.input == "host" for model in models):
         models = load_models("records") + models
     files, site = labelled_files(job.paths), configured_site(job.config)
-    traffics = (LabelledTraffic(f.name, f.network, read_packets(f.path), f.attacks) for f in with_progress(files))
-    kinds = by_kind((each, compare(each, models, site, rest_is_benign=not each.attacks)) for each in traffics)
+    traffics = (
+        LabelledTraffic(f.name, f.network, as_one_link(read_packets(f.path)), f.attacks) for f in with_progress(files)
+    )
+    kinds = by_kind(
+        (each, compare(each, models, site, np.full(len(each.packets), not each.attacks))) for each in traffics
+    )
     cautions = []
     trained_on = {str(network) for model in models for network in model.spec.training.get("networks", ())}
     if seen := trained_on & {file.network for file in files}:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from quickthorn.ipfix.player import Player
 from quickthorn.ipfix.records import RECORD, Records
 from quickthorn.ipfix.timeline import SECOND, delay
+from quickthorn.meter.merge import Merger
 from quickthorn.meter.records import ARP, FIN, PACKET, RST, TCP, Packets
 
 _ENDS = ("src_hi", "src_lo", "dst_hi", "dst_lo", "src_port", "dst_port", "proto")
@@ -26,6 +27,14 @@ SWITCH = Exporter(1, 1, has_flags=False)
 ROUTER = Exporter(60, 15)
 FIREWALL = Exporter(3600, 30, has_flags=False)
 """pf's pflow, which exports whole connections."""
+
+
+def as_one_link(packets: Packets) -> Packets:
+    """A capture from several interfaces, with each packet once. The meter then drops none, and delays none."""
+    merger = Merger(active=False)
+    merged = np.concatenate([merger.push(packets), merger.release()], dtype=PACKET)
+    merged["link"] = 0
+    return merged
 
 
 def exported(packets: Packets, exporter: Exporter, rng: np.random.Generator) -> tuple[Records, NDArray[np.int64]]:

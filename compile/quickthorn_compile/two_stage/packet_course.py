@@ -24,6 +24,7 @@ from quickthorn_compile.learners.catalogue import LEARNERS
 from quickthorn_compile.learners.training import Job
 from quickthorn_compile.scenarios.transforms import from_midway
 from quickthorn_compile.two_stage.course import SYNTHETIC_SETS, StageCourse, small_fitter
+from quickthorn_compile.two_stage.export import as_one_link
 
 CART_FEATURES = 6
 AFTERMATH_S = 600
@@ -99,13 +100,14 @@ def read_counters(packets: Packets) -> NDArray[Any]:
     pipeline = Pipeline(keep)
     pipeline.configure({"packet": ()}, Site())
     pipeline.feed(packets)
+    assert filled == len(packets)
     return readings
 
 
 def _teach(
     traffic: LabelledTraffic, features: tuple[str, ...], rng: np.random.Generator, *, rest_is_benign: bool
 ) -> list[Examples]:
-    packets = traffic.packets[:MAX_PACKETS]
+    packets = as_one_link(traffic.packets[:MAX_PACKETS])
     if rng.random() < 0.4:
         packets = from_midway(packets, rng.uniform(0, 0.5))
     readings = read_counters(packets)
@@ -126,7 +128,7 @@ def _showing(packets: Packets, readings: Any, attack: Attack, rng: np.random.Gen
     if len(rows) <= ATTACK_ROWS:
         return rows
     ranks = np.exp(rng.uniform(np.log(ATTACK_ROWS), np.log(len(rows) + ATTACK_ROWS), ATTACK_ROWS)) - ATTACK_ROWS
-    return rows[np.unique(ranks.astype(np.intp).clip(0, len(rows) - 1))]
+    return np.asarray(rows[np.unique(ranks.astype(np.intp).clip(0, len(rows) - 1))])
 
 
 def _hard_sample(readings: Any, rows: NDArray[np.intp], rng: np.random.Generator) -> NDArray[np.intp]:

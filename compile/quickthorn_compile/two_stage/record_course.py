@@ -18,7 +18,7 @@ from quickthorn_compile.labels import LabelledFile, LabelledTraffic
 from quickthorn_compile.learners.catalogue import LEARNERS
 from quickthorn_compile.learners.training import Job
 from quickthorn_compile.two_stage.course import SYNTHETIC_SETS, StageCourse, small_fitter
-from quickthorn_compile.two_stage.export import FIREWALL, ROUTER, SWITCH, Exporter, played
+from quickthorn_compile.two_stage.export import FIREWALL, ROUTER, SWITCH, Exporter, as_one_link, played
 
 NOT_IN_RECORDS = ("arp", "resident", "stalls", "fragments", "same_size", "dismissed", "handshakes", "requests")
 """What needs MACs, single packets' sizes or windows, or the order of turns."""
@@ -26,13 +26,12 @@ FLOWS = "flows_300s"
 FEATURES = {
     name: direction
     for name, direction in recipe.DETECTOR_FEATURES.items()
-    if not name.startswith((*NOT_IN_RECORDS, "sent_per_request"))
+    if not name.startswith((*NOT_IN_RECORDS, "sent_per_request", "pushes_1s"))
 } | dict.fromkeys(("flows_60s", FLOWS), recipe.RISES)
 BY_CONNECTIONS = {f"{kind} by its flows": kind for kind in ("slow_dos", "brute_force")}
 """A switch's records show no connection opening, so there these attacks are measured in flows."""
-RECALL = 0.99
+RECALL = 0.995
 LOWEST_DIVERT_THRESHOLD = 0.01
-SAMPLED = ROUTER._replace(sampling=100)
 
 
 class RecordCourse(StageCourse):
@@ -65,12 +64,12 @@ def exported_files(files: Sequence[LabelledFile], exporter: Exporter) -> Iterato
 
 def through(traffic: LabelledTraffic, exporter: Exporter, rng: np.random.Generator) -> LabelledTraffic:
     """The traffic as the collector plays it. Each attack's end is moved to where its last record is played."""
+    longest_s = min(exporter.active_s, LONGEST_PLAY_NS / SECOND)
     attacks = [
-        replace(each, end_s=each.end_s + exporter.idle_s + min(each.end_s - each.start_s, exporter.active_s, longest_s))
+        replace(each, end_s=each.end_s + exporter.idle_s + min(each.end_s - each.start_s, longest_s))
         for each in traffic.attacks
-        for longest_s in [LONGEST_PLAY_NS / SECOND]
     ]
-    return traffic._replace(packets=played(traffic.packets, exporter, rng), attacks=tuple(attacks))
+    return traffic._replace(packets=played(as_one_link(traffic.packets), exporter, rng), attacks=tuple(attacks))
 
 
 def _teach(

@@ -50,8 +50,9 @@ class _Edge:
         self._rows.append(rows)
         packets = self._packets.take(rows)
         self._cpu_s -= thread_time()
-        alerts = self.engine.feed(packets) + (self.engine.advance(until_s) if until_s else [])
+        alerts = self.engine.feed(packets) if len(rows) else []
         self._cpu_s += thread_time()
+        alerts += self.engine.advance(until_s) if until_s else []
         self._alerts += alerts
         return alerts
 
