@@ -9,7 +9,8 @@ from quickthorn.batch import Finding, Input
 from quickthorn.meter.flow_stat_findings import describe_flows, flow_groups, turned
 from quickthorn.meter.stations import Stations
 
-GROUPS_PER_SECOND = 16
+GROUPS_PER_SECOND = 8
+"""The busiest are described. Incidents open far more slowly than this anyway."""
 
 
 class FlowBatch:

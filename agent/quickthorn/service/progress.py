@@ -4,9 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Sequence
-from typing import Self
-
-from quickthorn.service.parts import Source
+from typing import Protocol, Self
 
 log = logging.getLogger(__name__)
 
@@ -14,10 +12,15 @@ FIRST_S, REDRAW_S, LOG_EVERY_S = 1.0, 0.25, 10.0
 BAR_WIDTH = 24
 
 
+class Advancing(Protocol):
+    @property
+    def progress(self) -> float | None: ...
+
+
 class Progress:
     """A bar on a terminal, and otherwise a log line now and then. A short replay shows nothing."""
 
-    def __init__(self, sources: Sequence[Source]) -> None:
+    def __init__(self, sources: Sequence[Advancing]) -> None:
         self._sources = sources
         self._terminal = sys.stderr.isatty()
         self._began = time.monotonic()
