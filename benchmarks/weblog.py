@@ -20,7 +20,7 @@ from tempfile import TemporaryDirectory
 from peers import ROOT, print_table
 
 from quickthorn.model import load_models
-from quickthorn.weblog.reader import requests_in
+from quickthorn.weblog.formats import requests_in
 
 sys.path.append(str(ROOT))
 from tests.support import access_logs as logs

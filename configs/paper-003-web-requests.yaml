@@ -16,3 +16,5 @@ variations:
   - name: With the body
   - name: Log fields only
     bodies: false
+  - name: With the body, repeats on both sides
+    duplicates: straddle

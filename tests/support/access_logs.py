@@ -8,7 +8,8 @@ from typing import NamedTuple
 from uuid import UUID
 
 from quickthorn.engine import Engine
-from quickthorn.weblog.reader import LogReader, requests_in
+from quickthorn.weblog.formats import requests_in
+from quickthorn.weblog.reader import LogReader
 
 START_S = 1_777_889_700
 BROWSER = "Mozilla/5.0 (X11; Ubuntu; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0"

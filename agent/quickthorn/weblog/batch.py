@@ -58,7 +58,7 @@ class RequestBatch:
         request, client = self.columns.requests[row], self.columns.clients[row]
         span_s = 60 if self._number("requests_60s", row) >= 10 else 600
         counts = {event: round(self._number(f"{event}_{span_s}s", row)) for event in ("requests", *_PHRASES)}
-        paths = self._paths(row)
+        paths, lasted_s = self._paths(row), min(self._number("session_s", row), span_s)
         address = address_of(client)
         evidence: Evidence = {
             **counts,
@@ -68,14 +68,14 @@ class RequestBatch:
             "paths": " ".join(paths),
         }
         return Finding(
-            started_s=float(self.times_s[row]) - min(self._number("session_s", row), span_s),
+            started_s=float(self.times_s[row]) - lasted_s,
             src_ip=address,
             dest_ip=None,
             proto="TCP",
             client=client,
             # To block a forwarded address stops nothing, and to block a proxy stops everyone behind it.
             source_verified=bool(address) and not request.forwarded_for and not self._proxies.is_trusted(request.peer),
-            summary=f"{address or printable(quote(client, safe=':'))} {_deeds(counts, span_s)}, such as {paths[0]}",
+            summary=f"{address or printable(quote(client, safe=':'))} {_deeds(counts, lasted_s)}, such as {paths[0]}",
             evidence=evidence,
         )
 
@@ -90,13 +90,9 @@ class RequestBatch:
         return list(dict.fromkeys(quoted_path(columns.requests[each].target) for each in its_own or [row]))
 
 
-def _deeds(counts: dict[str, int], span_s: int) -> str:
+def _deeds(counts: dict[str, int], lasted_s: float) -> str:
     total = counts["requests"]
     most = sorted(_PHRASES, key=lambda event: (event == "repeats", -counts[event]))
     parts = [_PHRASES[event].format(f"{counts[event]:,}") for event in most if counts[event] > total / 20][:2]
-    period = "a minute" if span_s == 60 else f"{span_s // 60} minutes"
-    return (
-        f"made {total:,} web request{'s' * (total != 1)} within about {period}"
-        + ": " * bool(parts)
-        + " and ".join(parts)
-    )
+    volume = f"made {total:,} web request{'s' * (total != 1)} in about {max(lasted_s, 1):.0f} s"
+    return f"{volume}: {' and '.join(parts)}" if parts else volume

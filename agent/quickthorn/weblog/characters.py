@@ -103,8 +103,7 @@ class Text:
         at: cython.int
         for at in range(self.length):
             state = mix(state, self.letters[at])
-        state = mix(state, 256)
-        return state
+        return mix(state, 256)  # type: ignore[no-any-return]
 
     @cython.cfunc
     def route(self) -> cython.ulonglong:

@@ -36,6 +36,7 @@ class Lines:
         self._too_long = False
 
     def add(self, block: bytes) -> bytes:
+        block = block.replace(b"\r", b"\n")
         # A writer that does not append leaves a hole of zeros in a file that was truncated.
         lines, newline, self._rest = (self._rest + block).lstrip(b"\0").rpartition(b"\n")
         if newline and self._too_long:

@@ -10,7 +10,7 @@ from quickthorn.site import Network
 from quickthorn.weblog.batch import RequestBatch
 from quickthorn.weblog.clients import Clients
 from quickthorn.weblog.columns import Columns
-from quickthorn.weblog.formats import FORMATS, parse_lines
+from quickthorn.weblog.formats import FORMATS, requests_in
 from quickthorn.weblog.proxies import Proxies
 from quickthorn.weblog.request import Request
 
@@ -21,11 +21,6 @@ MAX_LINES_BEFORE_A_REQUEST = 100_000
 
 def not_a_log(name: str) -> str:
     return f"no line of {name} is a request with a client, a time and a status: Quickthorn reads {FORMATS}"
-
-
-def requests_in(lines: bytes) -> tuple[list[Request], int]:
-    """The requests, and how many lines were skipped."""
-    return parse_lines(lines.decode("utf-8", "backslashreplace"))
 
 
 class LogReader:

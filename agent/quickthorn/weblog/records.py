@@ -1,3 +1,4 @@
+# cython: boundscheck=True
 """Requests from named fields: a JSON line of nginx or Caddy, or a row of a table."""
 
 import math
@@ -5,6 +6,8 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
+
+import cython
 
 from quickthorn.weblog.request import Request, epoch_seconds, parse_time, plain_target, split_request_line
 
@@ -108,23 +111,27 @@ def _from_caddy(record: dict[str, Any], request: dict[str, Any]) -> Request | No
     )
 
 
+@cython.cfunc
 def _header(values: object) -> str:
-    return ",".join(map(_text, values)) if isinstance(values, list) else ""
+    return ",".join([_text(value) for value in values]) if isinstance(values, list) else ""
 
 
+@cython.cfunc
 def _text(value: object) -> str:
     return value if isinstance(value, str) and value != "-" else ""
 
 
+@cython.cfunc
 def _number(value: Any) -> float:
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
         return math.nan
-    return number if 0 <= number < 1e18 else math.nan
+    return number if 0 <= number < 1e19 else math.nan
 
 
+@cython.cfunc
 def _time(value: object) -> float:
     if isinstance(value, str):
         return parse_time(value) if len(value) < 50 else math.nan
-    return epoch_seconds(value) if isinstance(value, int | float) else math.nan
+    return epoch_seconds(_number(value))

@@ -1,3 +1,4 @@
+# cython: boundscheck=True
 """One request, and the parts of it that every format spells alike."""
 
 import math

@@ -14,7 +14,8 @@ from quickthorn.text import printable
 from quickthorn.weblog.batch import RequestBatch
 from quickthorn.weblog.files import open_log, read_blocks
 from quickthorn.weblog.follow import Follower
-from quickthorn.weblog.reader import LogReader, not_a_log, requests_in
+from quickthorn.weblog.formats import requests_in
+from quickthorn.weblog.reader import LogReader, not_a_log
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,9 @@ class WholeLog(_Log):
         self._size_bytes = os.fstat(self._file.fileno()).st_size if self._file.seekable() else 0
 
     def read(self) -> Iterator[RequestBatch]:
-        return self._reader.whole_file(read_blocks(self._file, self.name), self.name)
+        yield from self._reader.whole_file(read_blocks(self._file, self.name), self.name)
+        if not self._reader.requests:
+            raise InputError(f"{self.name} is empty: give a log that has requests, or --follow to wait for them")
 
     @property
     def progress(self) -> float | None:

@@ -9,7 +9,8 @@ from quickthorn.site import Network
 from quickthorn.text import printable
 from quickthorn.weblog.batch import RequestBatch
 from quickthorn.weblog.files import BLOCK_BYTES, Lines
-from quickthorn.weblog.reader import LogReader, requests_in
+from quickthorn.weblog.formats import requests_in
+from quickthorn.weblog.reader import LogReader
 from quickthorn_compile.data.files import blaming, first_bytes, open_unpacked
 from quickthorn_compile.labels import MAX_BYTES, is_labels_file, read_labels
 

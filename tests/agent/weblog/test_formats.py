@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from quickthorn.weblog.files import MAX_LINE_BYTES, Lines
+from quickthorn.weblog.formats import requests_in
 from quickthorn.weblog.names import FORM_FEATURES, REQUEST_FEATURES
 from quickthorn.weblog.proxies import Proxies
-from quickthorn.weblog.reader import LogReader, requests_in
+from quickthorn.weblog.reader import LogReader
 from tests.support.access_logs import START_S, Hit
 
 TAIL = '[04/May/2026:12:15:00 +0200] "GET /a?b=1 HTTP/1.1" 404 153'
@@ -18,6 +19,9 @@ CADDY = {"remote_ip": "10.0.0.7", "client_ip": "6.6.6.6", "method": "GET", "uri"
 FORMS = {
     "common": f"10.0.0.7 - - {TAIL}",
     "combined": f'10.0.0.7 - alice {TAIL} "-" "curl/8"',
+    "an identity": f"10.0.0.7 bob bob {TAIL}",
+    "an empty user": f'10.0.0.7 - "" {TAIL}',
+    "ISO time": f"10.0.0.7 - - {TAIL}".replace("04/May/2026:12:15:00 +0200", "2026-05-04T12:15:00+02:00"),
     "more fields": f'10.0.0.7 - - {TAIL} "-" "curl/8" "-" rt=0.003',
     "virtual host": f'example.org:443 10.0.0.7 - - {TAIL} "-" "curl/8"',
     "syslog": f"May  4 12:15:00 pi nginx[71]: 10.0.0.7 - - {TAIL}",
@@ -94,7 +98,19 @@ def test_what_is_written_is_read_back(path, status):
     assert (request.target, request.status) == (f"/{path}", status)
 
 
-@given(st.lists(st.text("ab\n", max_size=6)))
+@given(st.lists(st.integers(0, 7200)), st.integers(0, 2**32))
+def test_times_are_those_that_were_written(offsets_s, start_s):
+    times_s = [start_s + offset_s for offset_s in offsets_s]
+    requests, _ = requests_in("".join(Hit(time_s).line() for time_s in times_s).encode())
+    assert [request.time_s for request in requests] == times_s
+
+
+def test_a_change_of_zone_within_the_hour():
+    requests, _ = requests_in(f"{FORMS['common']}\n{FORMS['common'].replace('+0200', '+0100')}".encode())
+    assert [request.time_s for request in requests] == [START_S, START_S + 3600]
+
+
+@given(st.lists(st.text("ab\r\n", max_size=6)))
 def test_blocks_are_cut_at_lines(blocks):
     lines = Lines()
     given_out = [*(lines.add(block.encode()) for block in blocks), lines.flush()]
