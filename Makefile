@@ -4,14 +4,18 @@ PIP = -m pip install --quiet --disable-pip-version-check -c constraints.txt
 BIN = .venv/bin
 COMPILED = setup.py $(shell grep -rl --include='*.py' '^\# cython:' agent) $(shell find agent -name '*.pxd')
 TEST_PACKAGES = gcc mosquitto iproute2 nftables ethtool openvswitch-switch nginx-light softflowd systemd \
-	qemu-user musl binutils libc6-arm64-cross libc6-armhf-cross
-BENCH_PACKAGES = softflowd nfdump time iproute2
+	mosquitto-clients openssl tshark qemu-user musl binutils libc6-arm64-cross libc6-armhf-cross
+BENCH_PACKAGES = softflowd nfdump time iproute2 ethtool
 TRAIN = $(BIN)/quickthorn train $(DATA)/captures/labels.yaml --leave-out mqttset
 
-.PHONY: demo test lint models wheels bench clean
+.PHONY: demo sdn-demo test lint models wheels bench clean
 
 demo: .venv-demo/ready ## Replay a synthetic home network to a broker on loopback
 	.venv-demo/bin/quickthorn demo
+
+sdn-demo: .venv/ready ## Two-stage detection on Open vSwitch, in network namespaces. Needs root
+	tools/install-packages mosquitto iproute2 ethtool openvswitch-switch
+	$(BIN)/python -m tools.sdn_demo
 
 test: lint ## Lint, types and tests. QUICKTHORN_DATA=FOLDER adds the tests on real data
 	tools/install-packages $(TEST_PACKAGES)
@@ -24,6 +28,8 @@ lint: .venv/ready
 
 models: .venv/ready ## Train the shipped bundles. mqttset's licence allows tests only
 	$(TRAIN) --learner xgboost -o firmware_models/default.qtm
+	$(TRAIN) --learner xgboost --exported -o firmware_models/records.qtm
+	$(TRAIN) --learner xgboost --input packet -o firmware_models/packet.qtm
 
 wheels: .venv/ready ## Wheels for x86_64 and aarch64, in dist/
 	$(BIN)/python tools/build_wheels.py
@@ -32,6 +38,8 @@ bench: .venv/ready ## Time the agent and the predictor beside their peers
 	tools/install-packages $(BENCH_PACKAGES)
 	$(BIN)/python benchmarks/agent.py $(if $(wildcard $(DATA)),--real $(DATA)/captures/labels.yaml)
 	$(BIN)/python benchmarks/predictor.py
+	$(BIN)/python benchmarks/collector.py
+	$(BIN)/python benchmarks/weblog.py
 
 clean:
 	rm -rf .venv .venv-demo build dist *.egg-info
