@@ -1,6 +1,6 @@
 """One attack: which flags belong to it, and what is known of it."""
 
-from collections import Counter
+from collections import deque
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -18,6 +18,10 @@ CLIENT_QUIET_S = 900
 """A web scanner may spend many minutes on requests that look ordinary."""
 TOGETHER_S = 5
 """Flags of different kinds this close in time, between the same hosts, are views of one attack."""
+AFTERMATH_S = 1200
+"""A host looks odd until its windows have forgotten its attack. An anomaly that lasts longer is a thing of its own."""
+NAMING_SECONDS = 20
+"""An incident has the kind that most of its last so many flagged seconds had."""
 MAX_SOURCES = 8
 
 
@@ -28,10 +32,11 @@ class Incident:
     last_s: float
     view: Flag
     """The latest account of the attack as a whole."""
-    kinds: Counter[str] = field(default_factory=Counter)
+    kinds: deque[str] = field(default_factory=lambda: deque(maxlen=NAMING_SECONDS))
     sources: set[str] = field(default_factory=set)
     """The first few single sources."""
     targets: set[str] = field(default_factory=set)
+    held_back: bool = False
     messages: int = 0
     published_s: float = 0.0
     published_kind: str = ""
@@ -42,26 +47,43 @@ class Incident:
             return self.last_s + CLIENT_QUIET_S
         return self.last_s + QUIET_S.get(self.view.kind, DEFAULT_QUIET_S)
 
+    def is_like(self, flag: Flag) -> bool:
+        """Whether the two kinds may be names for one thing."""
+        kinds = {flag.kind, self.view.kind}
+        return len(kinds) == 1 or "anomaly" in kinds or kinds <= DENIAL_KINDS
+
     def takes(self, flag: Flag, site: Site) -> bool:
         """Whether the flag is part of this attack."""
         mine, other = self.view.finding, flag.finding
         if other.client is not None:
             return other.client == mine.client
-        denial = flag.kind in DENIAL_KINDS and self.view.kind in DENIAL_KINDS
-        related = denial or flag.kind == self.view.kind or "anomaly" in (flag.kind, self.view.kind)
-        if not related and flag.time_s - self.last_s > TOGETHER_S:
-            return False
-        same_target = other.dest_ip is not None and other.dest_ip in self.targets
-        if other.src_ip is not None and (other.src_ip in self.sources or _same_mac(mine, other)):
+        same_target = other.dest_ip in self.targets
+        same_source = other.src_ip in self.sources or _same_mac(mine, other)
+        if not same_target and not same_source:
+            return other.src_ip is other.dest_ip is mine.src_ip is mine.dest_ip is None and self.is_like(flag)
+        if not self.is_like(flag):
+            if flag.time_s - self.last_s > TOGETHER_S:
+                return False
+            if same_source:
+                return same_target or (None in (mine.dest_ip, other.dest_ip) and not self._runs_beside(flag))
+            # A crowd's flood is not the doing of one host that scans the same target, nor the other way round.
+            return mine.src_ip is None and other.src_ip is None
+        if flag.kind in DENIAL_KINDS and self.view.kind in DENIAL_KINDS:
+            return same_target or None in (mine.dest_ip, other.dest_ip)
+        if same_source:
             # A host of ours that scans or guesses its way around is one incident, whatever the targets.
-            roaming = related and not denial and site.is_home(other.src_ip)
-            return same_target or roaming or None in (mine.dest_ip, other.dest_ip)
-        if not same_target:
+            return same_target or None in (mine.dest_ip, other.dest_ip) or _from_home(other, site)
+        if _from_home(other, site):  # it must not be lost among strangers, or behind another host of ours
+            return mine.src_ip is None and all(map(site.is_home, self.sources))
+        return other.src_ip is None or not _from_home(mine, site)
+
+    def _runs_beside(self, flag: Flag) -> bool:
+        """Whether one host floods and sweeps at once, as a bot does, and is not one attack under two names."""
+        floods = flag.kind in DENIAL_KINDS
+        if floods == (self.view.kind in DENIAL_KINDS):
             return False
-        if related:
-            return denial or not (_from_home(mine, site) and _from_home(other, site))
-        # A crowd's flood is not the doing of one host that scans the same target, nor the other way round.
-        return mine.src_ip is None and other.src_ip is None
+        two_ports = len({self.view.finding.dest_port, flag.finding.dest_port} - {None}) == 2
+        return two_ports or (floods and flag.finding.dest_ip is not None and len(self.kinds) > TOGETHER_S)
 
     def provokes(self, finding: Finding) -> bool:
         """Whether this is only the target answering the attack."""
@@ -79,17 +101,24 @@ class Incident:
 
     def absorb(self, flags: list[Flag]) -> None:
         """Take in all of one second's flags."""
-        self.last_s = max(flag.time_s for flag in flags)
+        time_s = max(flag.time_s for flag in flags)
         known = [flag for flag in flags if flag.kind != "anomaly"]
         if not known and self.view.kind != "anomaly":
+            self.last_s = max(self.last_s, min(time_s, self.view.time_s + AFTERMATH_S))
             return
+        self.last_s = max(self.last_s, time_s)
+        if known and self.view.kind == "anomaly":
+            self.kinds.clear()
         latest = _overview(known or flags)
-        if known:
-            del self.kinds["anomaly"]
-        self.kinds[latest.kind] += 1
-        kind = max(self.kinds, key=lambda name: (self.kinds[name], name == self.view.kind))
-        if latest.kind == kind:
+        self.kinds.append(latest.kind)
+        if latest.kind == self.view.kind or self.kinds.count(latest.kind) > self.kinds.count(self.view.kind):
             self.view = latest
+
+    def step_clock(self, delta_s: float) -> None:
+        self.started_s += delta_s
+        self.last_s += delta_s
+        self.published_s += delta_s
+        self.view = self.view._replace(time_s=self.view.time_s + delta_s)
 
 
 def severity(kind: str, attacker_is_ours: bool) -> Severity:
@@ -101,7 +130,7 @@ def severity(kind: str, attacker_is_ours: bool) -> Severity:
 
 def _same_mac(one: Finding, other: Finding) -> bool:
     """A device keeps its incident when it gets a new address."""
-    return one.src_mac is not None and one.src_mac == other.src_mac and one.src_ip is not None
+    return one.src_mac is not None and one.src_mac == other.src_mac and None not in (one.src_ip, other.src_ip)
 
 
 def _from_home(finding: Finding, site: Site) -> bool:

@@ -1,23 +1,28 @@
 """Opens, updates and closes incidents, and words each step as an alert."""
 
 import random
+from collections import deque
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from ipaddress import ip_address
 from itertools import groupby
 from math import ceil
 
-from quickthorn.alert import Alert, Device, Status
+from quickthorn.alert import Alert, Device, Role, Severity, Status
 from quickthorn.batch import Finding
 from quickthorn.incidents.flagging import Flag
-from quickthorn.incidents.incident import Incident, severity
+from quickthorn.incidents.incident import DEFAULT_QUIET_S, Incident, severity
 from quickthorn.site import IgnoreRule, Network, Site
+from quickthorn.text import counted
 
-MAX_INCIDENTS = 256
+MAX_INCIDENTS: dict[Severity, int] = {"low": 128, "medium": 192, "high": 256}
+"""How many may be under way when another of this severity begins. Lesser ones leave room for worse."""
+IGNORED_KEPT = 64
 OPENINGS_BURST = 20
 OPENINGS_PER_S = 1 / 6
 """Openings beyond this burst and rate are held back, and one incident sums them up."""
 UPDATE_S = 60
+RENAME_S = 5
 LATE_S = 600
 """Time that goes back by more than this is a clock that was set, not a late row."""
 
@@ -32,6 +37,8 @@ class Tracker:
         self._incidents: list[Incident] = []
         self._storm: Incident | None = None
         self._storm_size = 0
+        self._overflowed = False
+        self._ignored: deque[Incident] = deque(maxlen=IGNORED_KEPT)
         self._now_s = 0.0
         self._openings = float(OPENINGS_BURST)
 
@@ -61,50 +68,63 @@ class Tracker:
     def step_clock(self, delta_s: float) -> None:
         self._now_s += delta_s
         for incident in self._all():
-            incident.started_s += delta_s
-            incident.last_s += delta_s
-            incident.published_s += delta_s
+            incident.step_clock(delta_s)
 
     def _all(self) -> list[Incident]:
         return [*self._incidents, self._storm] if self._storm else list(self._incidents)
 
     def _observe_second(self, flags: list[Flag]) -> list[Alert]:
-        taken: dict[str, tuple[Incident, list[Flag]]] = {}
-        # The broadest account of an attack comes first, so that its parts join it; answers to it come last.
-        for flag in sorted(flags, key=lambda flag: (flag.finding.replies, -flag.finding.weight)):
-            if any(_silences(rule, flag) for rule in self.site.ignore):
-                self.ignored += 1
-            elif incident := self._incident_for(flag):
-                incident.note(flag.finding)
-                taken.setdefault(incident.id, (incident, []))[1].append(flag)
-        alerts = []
-        held = []
-        for incident, its_flags in taken.values():
-            is_new = not incident.kinds
+        taken, turned_away = self._assign(flags)
+        for incident, its_flags in taken.items():
             incident.absorb(its_flags)
+        alerts, held = [], []
+        for incident in sorted(taken, key=lambda each: -MAX_INCIDENTS[self._severity(each.view)]):
             if incident.messages or self._openings >= 1:
                 self._openings -= not incident.messages
                 alerts += self._publish(incident)
             else:
-                self.held_back += is_new
-                self._storm_size += is_new
-                held.append(incident)
-        return alerts + self._sum_up(held) if held else alerts
+                self.held_back += not incident.held_back
+                self._storm_size += not incident.held_back
+                incident.held_back = True
+                held.append(incident.view)
+        self.held_back += len(turned_away)
+        self._overflowed |= bool(turned_away)
+        return alerts + self._sum_up((held + turned_away)[0]) if held or turned_away else alerts
 
-    def _incident_for(self, flag: Flag) -> Incident | None:
-        for incident in self._incidents:
-            if incident.takes(flag, self.site):
-                return incident
-        if flag.finding.replies and any(incident.provokes(flag.finding) for incident in self._incidents):
-            return None
-        if len(self._incidents) >= MAX_INCIDENTS:
-            unannounced = [incident for incident in self._incidents if not incident.messages]
-            if not unannounced:
-                self.held_back += 1
-                return None
-            self._incidents.remove(min(unannounced, key=lambda incident: incident.last_s))
-        self._incidents.append(self._new_incident(flag))
-        return self._incidents[-1]
+    def _assign(self, flags: list[Flag]) -> tuple[dict[Incident, list[Flag]], list[Flag]]:
+        """Each incident's flags, and those for whose incident there is no room."""
+        taken: dict[Incident, list[Flag]] = {}
+        turned_away = []
+        # The broadest account of an attack comes first, so that its parts join it; answers to it come last.
+        for flag in sorted(flags, key=lambda flag: (flag.finding.replies, -flag.finding.weight)):
+            if self._is_ignored(flag):
+                self.ignored += 1
+                self._ignored.append(Incident("", flag.time_s, flag.time_s, flag))
+                self._ignored[-1].note(flag.finding)
+                continue
+            takers = [incident for incident in self._incidents if incident.takes(flag, self.site)]
+            if not takers:
+                if self._is_provoked(flag):
+                    continue
+                if len(self._incidents) >= MAX_INCIDENTS[self._severity(flag)]:
+                    turned_away.append(flag)
+                    continue
+                takers = [self._new_incident(flag)]
+                self._incidents += takers
+            incident = max(takers, key=lambda each: each.is_like(flag))
+            incident.note(flag.finding)
+            taken.setdefault(incident, []).append(flag)
+        return taken, turned_away
+
+    def _is_ignored(self, flag: Flag) -> bool:
+        # A rule for the router's MAC is about the router, and not about the crowds whose packets it carries.
+        mac = flag.finding.src_mac if self.site.ignore and self._attacker(flag.finding) else None
+        return any(rule.mac in (None, mac) and _covers(rule, flag) for rule in self.site.ignore)
+
+    def _is_provoked(self, flag: Flag) -> bool:
+        """Whether it is only a target's answer to an attack, be that one an ignored one."""
+        ignored = (each for each in self._ignored if abs(flag.time_s - each.last_s) < DEFAULT_QUIET_S)
+        return flag.finding.replies and any(each.provokes(flag.finding) for each in (*self._incidents, *ignored))
 
     def _new_incident(self, flag: Flag) -> Incident:
         finding = flag.finding
@@ -112,34 +132,34 @@ class Tracker:
         name = f"{random.Random(repr(seed)).getrandbits(64):016x}"
         return Incident(name, min(finding.started_s, flag.time_s), flag.time_s, flag)
 
-    def _sum_up(self, held: list[Incident]) -> list[Alert]:
-        example = held[0].view
+    def _sum_up(self, example: Flag) -> list[Alert]:
+        count = max(self._storm_size, 1)
+        amount = f"{'At least ' * self._overflowed}{counted(count, 'more incident')}"
         finding = Finding(
             started_s=example.time_s,
             src_ip=None,
             dest_ip=None,
-            summary=f"{self._storm_size:,} more incidents began, too many to list; one: {example.finding.summary}",
-            evidence={"incidents": self._storm_size},
+            summary=f"{amount} began, too many to tell one by one; for example, {example.finding.summary}",
+            evidence={"incidents": count},
         )
         view = example._replace(finding=finding, kind=self._storm.view.kind if self._storm else example.kind)
         self._storm = self._storm or self._new_incident(view)
-        self._storm.view, self._storm.last_s = view, example.time_s
+        self._storm.view, self._storm.last_s = view, max(example.time_s, self._storm.last_s)
         return self._publish(self._storm)
 
     def _publish(self, incident: Incident) -> list[Alert]:
         if not incident.messages:
             self.opened += 1
             return [self._alert(incident, "open", incident.last_s)]
-        wait_s = UPDATE_S if incident.view.kind == incident.published_kind else UPDATE_S / 12
-        return (
-            [self._alert(incident, "update", incident.last_s)]
-            if incident.last_s - incident.published_s >= wait_s
-            else []
-        )
+        if incident.view.kind == incident.published_kind:
+            has_news = incident.view.time_s - incident.published_s >= UPDATE_S
+        else:
+            has_news = incident.last_s - incident.published_s >= RENAME_S
+        return [self._alert(incident, "update", incident.last_s)] if has_news else []
 
     def _close(self, incident: Incident, time_s: float) -> list[Alert]:
         if incident is self._storm:
-            self._storm, self._storm_size = None, 0
+            self._storm, self._storm_size, self._overflowed = None, 0, False
         else:
             self._incidents.remove(incident)
         return [self._alert(incident, "closed", time_s)] if incident.messages else []
@@ -148,7 +168,6 @@ class Tracker:
         incident.messages += 1
         incident.published_s, incident.published_kind = time_s, incident.view.kind
         view, finding = incident.view, incident.view.finding
-        device = self._device(finding)
         evidence = dict(finding.evidence)
         if len(incident.sources) > 1:
             evidence["some_sources"] = " ".join(sorted(incident.sources))
@@ -160,7 +179,7 @@ class Tracker:
             time=_timestamp(time_s),
             started=_timestamp(incident.started_s),
             kind=view.kind,
-            severity=severity(view.kind, device is not None and device.role == "attacker"),
+            severity=self._severity(view),
             score=round(view.score, 4),
             model=view.model,
             src_ip=finding.src_ip,
@@ -168,7 +187,7 @@ class Tracker:
             src_port=finding.src_port,
             dest_port=finding.dest_port,
             proto=finding.proto,
-            device=device,
+            device=self._device(finding),
             summary=finding.summary,
             evidence=evidence,
             source_verified=finding.source_verified,
@@ -176,19 +195,26 @@ class Tracker:
             answers=finding.replies,
         )
 
+    def _severity(self, flag: Flag) -> Severity:
+        device = self._device(flag.finding)
+        return severity(flag.kind, device is not None and device.role == "attacker")
+
+    def _attacker(self, finding: Finding) -> str | None:
+        """Many sources behind one MAC are the Internet behind a router if the target is here, and else are forged."""
+        if finding.src_ip is not None:
+            return finding.src_ip
+        is_here = finding.dest_mac is not None or (finding.dest_ip is not None and self.site.is_home(finding.dest_ip))
+        return None if is_here else finding.forger_ip
+
     def _device(self, finding: Finding) -> Device | None:
         """Our attacker if there is one, since that is the device to unplug; else our victim."""
-        names, is_home = self.site.names, self.site.is_home
-        target_is_ours = finding.dest_ip is not None and is_home(finding.dest_ip)
-        # Many sources behind one MAC are the Internet behind a router if the target is ours, and forged if it is not.
-        attacker = finding.src_ip or (None if target_is_ours else finding.forger_ip)
-        if attacker is not None and is_home(attacker):
-            return Device(
-                attacker, finding.src_mac, names.get(finding.src_mac or "") or names.get(attacker), "attacker"
-            )
-        if finding.dest_ip is not None and target_is_ours:
-            name = names.get(finding.dest_mac or "") or names.get(finding.dest_ip)
-            return Device(finding.dest_ip, finding.dest_mac, name, "victim")
+        parties: list[tuple[str | None, str | None, Role]] = [
+            (self._attacker(finding), finding.src_mac, "attacker"),
+            (finding.dest_ip, finding.dest_mac, "victim"),
+        ]
+        for address, mac, role in parties:
+            if address is not None and self.site.is_home(address):
+                return Device(address, mac, self.site.names.get(mac or "") or self.site.names.get(address), role)
         return None
 
 
@@ -196,12 +222,11 @@ def _timestamp(time_s: float) -> str:
     return datetime.fromtimestamp(max(time_s, 0), UTC).isoformat(timespec="microseconds")
 
 
-def _silences(rule: IgnoreRule, flag: Flag) -> bool:
+def _covers(rule: IgnoreRule, flag: Flag) -> bool:
     finding = flag.finding
     return (
         _within(finding.src_ip, rule.address)
         and _within(finding.dest_ip, rule.target)
-        and rule.mac in (None, finding.src_mac)
         and rule.kind in (None, flag.kind)
         and rule.port in (None, finding.dest_port)
     )
