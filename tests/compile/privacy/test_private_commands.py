@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 
 from quickthorn import load_model
 from quickthorn.errors import InputError
-from quickthorn.features import FEATURES
 from quickthorn.meter.cic_names import CIC_FEATURES
 from quickthorn.model.library import host_target
-from quickthorn.synthetic import home_network, write_capture
+from quickthorn.synthetic import flood, write_capture
 from quickthorn_compile.learners.training import Job, train_bundle
 from quickthorn_compile.privacy.bounds import parse_bound
 from quickthorn_compile.privacy.fitting import capped
@@ -147,11 +146,11 @@ def test_long_serial_numbers_are_not_rounded_into_one_device(tmp_path):
 
 def test_a_gateway_runs_a_private_model_of_its_own_features(cli, tmp_path):
     """Trained on synthetic rows in which attacks open many flows, with the built-in ranges alone."""
-    frame = pd.DataFrame(0.0, range(600), list(FEATURES["host"])[:8]).assign(label=["benign", "flood"] * 300)
+    frame = pd.DataFrame({"label": ["benign", "flood"] * 300})
     frame["flows_1s"] = np.where(frame.label == "flood", np.geomspace(100, 1e5, 600), np.arange(600) % 5)
     train_bundle(job(tmp_path, frame, bounds=None, epsilon=5))
-    write_capture(tmp_path / "home.pcap", home_network(), headers_only=True)
-    alerts = cli("run", "-r", tmp_path / "home.pcap", "--model", tmp_path / "model.qtm").stdout.splitlines()
+    write_capture(tmp_path / "flood.pcap", flood(30_000, packets_per_s=10_000), headers_only=True)
+    alerts = cli("run", "-r", tmp_path / "flood.pcap", "--model", tmp_path / "model.qtm").stdout.splitlines()
     assert load_model(tmp_path / "model.qtm").label in {json.loads(line)["model"] for line in alerts}
 
 
