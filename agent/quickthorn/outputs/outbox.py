@@ -201,6 +201,8 @@ def _in_memory() -> sqlite3.Connection:
 def _check(db: sqlite3.Connection) -> None:
     if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
         raise sqlite3.DatabaseError("it fails SQLite's check")
+    if db.execute("PRAGMA user_version").fetchone() == (0,):
+        raise sqlite3.DatabaseError("it has been emptied")
 
 
 def _closing(payload: bytes) -> Alert:

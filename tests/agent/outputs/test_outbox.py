@@ -2,6 +2,7 @@ import json
 import sqlite3
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -103,3 +104,12 @@ def test_damage_during_a_run_is_counted_and_a_new_file_begins(path):
     outbox.return_to_disk()
     assert (outbox.dropped, outbox.durable, ids(Outbox(path, 10))) == (2, True, ["2-open"])
     assert path.with_suffix(".damaged").read_bytes() == b"not a database" * 1000
+
+
+@pytest.mark.parametrize("mishap", [Path.unlink, lambda path: path.write_bytes(b"")], ids=["deleted", "emptied"])
+def test_a_file_that_is_deleted_or_emptied_during_a_run_is_made_anew(path, mishap):
+    outbox = Outbox(path, 10)
+    mishap(path)
+    outbox.add([make_alert(0)])
+    outbox.return_to_disk()
+    assert ids(Outbox(path, 10)) == ["0-open"]
