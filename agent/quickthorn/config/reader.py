@@ -139,6 +139,8 @@ class _Reader:
         values, seen = {}, set()
         for key, value in self._pairs(node, where):
             name = _key_name(key)
+            if ":" in name:  # in {url:mqtt://...} the value, with any password, is part of the key
+                self._fail(key, where, f"a space must follow the colon after {name.partition(':')[0]}")
             if name not in fields:
                 self._fail(key, where, f"unknown key {key.value!r}; {self._suggest(name, list(fields))}")
             if name in seen:

@@ -8,7 +8,7 @@ from msgspec import Meta
 from msgspec.structs import astuple, replace
 
 from quickthorn.config.mqtt import MqttConfig, check_topic
-from quickthorn.config.values import Host, Mac, Seconds, Section, parse_endpoint
+from quickthorn.config.values import Host, Kind, Mac, Seconds, Section, parse_endpoint
 from quickthorn.errors import InputError
 from quickthorn.fleet.settings import UpdatesConfig
 from quickthorn.ipfix.settings import IpfixConfig
@@ -25,7 +25,7 @@ class IgnoreConfig(Section, frozen=True):
     address: Network | None = None
     mac: Mac | None = None
     target: Network | None = None
-    kind: str | None = None
+    kind: Kind | None = None
     port: Annotated[int, Meta(ge=0, le=65535)] | None = None
 
     def __post_init__(self) -> None:

@@ -7,6 +7,7 @@ from typing import NewType
 
 from msgspec import Struct
 
+from quickthorn.alert import KINDS
 from quickthorn.errors import InputError
 
 
@@ -20,6 +21,8 @@ Mac = NewType("Mac", str)
 """In lower case with colons, however it was typed."""
 Host = NewType("Host", str)
 """A MAC or one address, in its usual spelling."""
+Kind = NewType("Kind", str)
+"""A kind of incident. `Brute force` means brute_force; the classes of a user's own model are taken as typed."""
 
 _UNIT_S = {
     name: seconds
@@ -76,6 +79,11 @@ def parse_network(text: str) -> IPv4Network | IPv6Network:
         raise InputError(f"{text!r} is not an address or a network, such as 192.168.1.0/24") from None
 
 
+def parse_kind(text: str) -> Kind:
+    usual = re.sub("[ -]", "_", text).lower()
+    return Kind(usual if usual in KINDS else text)
+
+
 def parse_boolean(text: str) -> bool:
     if text.lower() not in _BOOLEANS:
         raise InputError(f"{text!r} is neither true nor false")
@@ -95,5 +103,6 @@ PARSERS: dict[object, Callable[[str], object]] = {
     Seconds: parse_seconds,
     Mac: parse_mac,
     Host: parse_host,
+    Kind: parse_kind,
     IPv4Network | IPv6Network: parse_network,
 }

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from quickthorn.alert import KINDS, Alert
+from quickthorn.errors import InputError
 from quickthorn.outputs.connection import Message
 from quickthorn.service.agent import Agent
 from quickthorn.service.parts import Plugin
@@ -34,6 +35,8 @@ SENSORS: dict[str, tuple[str, str, dict[str, str]]] = {
 class HomeAssistant(Plugin):
     def __init__(self, agent: Agent) -> None:
         assert agent.config.home_assistant
+        if agent.connection is None:
+            raise InputError("home_assistant needs a broker: set mqtt.url")
         self._agent = agent
         self._prefix = agent.config.home_assistant.discovery_prefix
         self._id = "quickthorn_" + re.sub(r"[^A-Za-z0-9-]", lambda match: f"_{ord(match[0]):x}", agent.gateway)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from quickthorn.config.values import Mac, Seconds, Section
+from quickthorn.config.values import Kind, Mac, Seconds, Section
 from quickthorn.errors import InputError
 from quickthorn.site import Network
 
@@ -17,7 +17,7 @@ class BlockingConfig(Section, frozen=True):
     dry_run: bool = False
     duration: Seconds = Seconds(600)
     max_blocks: Annotated[int, Meta(ge=1, le=4096)] = 256
-    kinds: tuple[str, ...] = ()
+    kinds: tuple[Kind, ...] = ()
     never: tuple[Network, ...] = ()
     never_macs: tuple[Mac, ...] = ()
 
@@ -28,5 +28,5 @@ class BlockingConfig(Section, frozen=True):
     def covers(self, kind: str) -> bool:
         """Whether incidents of this kind lead to a block."""
         if self.kinds:
-            return kind.lower() in map(str.lower, self.kinds)
+            return kind in self.kinds
         return kind not in UNPROVEN_KINDS

@@ -26,7 +26,7 @@ from quickthorn.service.options import Options
 from quickthorn.service.parts import Source, Telemetry
 from quickthorn.service.plugins import Plugins
 from quickthorn.service.registry import SOURCES, load
-from quickthorn.service.survey import Survey, check_ignored_kinds
+from quickthorn.service.survey import Survey, check_kinds
 from quickthorn.service.threads import Bell, guarded
 from quickthorn.site import Site
 from quickthorn.text import printable
@@ -82,7 +82,7 @@ class Agent:
         self.plugins = Plugins(self)
         cleanup.callback(self.plugins.close)
         self.plugins.open()
-        self._check_ignore_list()
+        self._check_kinds()
         if self.publisher:
             self.publisher.connection.on_connect.append(partial(self.call_soon, self._on_connect))
             self.publisher.start()
@@ -155,11 +155,14 @@ class Agent:
         self._swapped = models is not None
 
     def reconfigure(self, config: Config, models: list[Model]) -> None:
-        """If it is refused, it raises InputError and nothing changes."""
-        self._apply(self.models if self._swapped else models, self._survey_site(config))
-        self.config, self._configured_models = config, models
-        self.plugins.reload()
-        self._check_ignore_list()
+        """If it is refused, it raises the reason, and all is as before."""
+        before = self.config, self._configured_models
+        try:
+            self._adopt(config, models)
+        except Exception:
+            self._adopt(*before)
+            raise
+        self._check_kinds()
         log.info("Reloaded; the models are %s", self._model_names())
 
     def refresh_site(self) -> None:
@@ -225,8 +228,6 @@ class Agent:
 
     def _open_publisher(self, cleanup: ExitStack) -> "Publisher | None":
         if self.config.mqtt.url is None:
-            if self.config.home_assistant and self.live:
-                raise InputError("home_assistant needs a broker: set mqtt.url")
             return None
         from quickthorn.outputs.publisher import LivePublisher, ReplayPublisher
 
@@ -243,6 +244,11 @@ class Agent:
     def _survey_site(self, config: Config) -> Site:
         return self._survey.site(config, self.connection.endpoints if self.connection else None)
 
+    def _adopt(self, config: Config, models: list[Model]) -> None:
+        self._apply(self.models if self._swapped else models, self._survey_site(config))
+        self.config, self._configured_models = config, models
+        self.plugins.reload()
+
     def _apply(self, models: list[Model], site: Site) -> None:
         self._check_sources_are_read(models)
         self.engine.reconfigure(models, site)
@@ -253,8 +259,8 @@ class Agent:
             if not any(model.spec.input in source.supplies for model in models):
                 raise InputError(f"no model reads {source.name}: {source.remedy}")
 
-    def _check_ignore_list(self) -> None:
-        check_ignored_kinds(self.site, [name for model in self.models for name in model.spec.classes if name != BENIGN])
+    def _check_kinds(self) -> None:
+        check_kinds(self.config, [name for model in self.models for name in model.spec.classes if name != BENIGN])
 
     def _source_names(self) -> str:
         return printable(", ".join(source.name for source in self.sources))

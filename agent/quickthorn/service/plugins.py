@@ -27,14 +27,22 @@ class Plugins:
             self._open_if_wanted(name)
 
     def reload(self) -> None:
-        """Follow a new config: close what it dropped, open what it added, and tell the others."""
-        for name, wanted in PLUGINS.items():
-            if name in self._open and self._open[name][0] == wanted(self._agent.options, self._agent.config):
+        """Follow a new config: open what it added or changed, close what it dropped, and tell the others.
+
+        If one cannot be opened, its error is raised before any is dropped or told.
+        """
+        wanted = {name: settings(self._agent.options, self._agent.config) for name, settings in PLUGINS.items()}
+        unchanged = [name for name, (settings, _) in self._open.items() if settings == wanted[name]]
+        for name in PLUGINS:
+            if wanted[name] and name not in unchanged:
+                self._close(name)
+                if (plugin := self._open_if_wanted(name)) and self._agent.connected:
+                    guarded(plugin.on_connect)
+        for name in PLUGINS:
+            if name in unchanged:
                 guarded(self._open[name][1].reload)
-                continue
-            self._close(name)
-            if (plugin := guarded(self._open_if_wanted, name)) and self._agent.connected:
-                guarded(plugin.on_connect)
+            elif not wanted[name]:
+                self._close(name)
 
     def close(self) -> None:
         for name in reversed(PLUGINS):

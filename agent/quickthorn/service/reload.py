@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from quickthorn.config.schema import Config, load_config
-from quickthorn.errors import InputError
+from quickthorn.errors import QuickthornError
 from quickthorn.model import Model
 from quickthorn.service.agent import Agent, configured_models
 from quickthorn.service.threads import guarded
@@ -36,7 +36,7 @@ class Reloader:
                 models = configured_models(options, config)
                 if agent.connection:
                     agent.connection.renew_secrets()
-            except (InputError, OSError) as error:
+            except (QuickthornError, OSError) as error:
                 _refuse(error)
             else:
                 agent.call_soon(partial(self._apply, config, models))
@@ -48,7 +48,7 @@ class Reloader:
                 log.warning("The change to %s takes effect at the next start", key)
         try:
             self._agent.reconfigure(replace(config, **running), models)
-        except InputError as error:
+        except (QuickthornError, OSError) as error:
             _refuse(error)
 
 

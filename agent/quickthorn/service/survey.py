@@ -1,16 +1,15 @@
 """Works out the Site from the config, the interfaces' addresses and the DHCP leases, all of which change."""
 
 import logging
-import re
 import socket
 from collections.abc import Collection, Iterator, Sequence
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from quickthorn.alert import KINDS
-from quickthorn.config.schema import Config, IgnoreConfig
+from quickthorn.config.schema import Config
 from quickthorn.service.leases import Lease, parse_leases
 from quickthorn.site import PRIVATE_NETWORKS, IgnoreRule, Network, Site
 from quickthorn.text import printable
@@ -20,18 +19,17 @@ log = logging.getLogger(__name__)
 MAX_LEASE_BYTES = 4_000_000
 
 
-def _ignore_rule(rule: IgnoreConfig) -> IgnoreRule:
-    """`Brute force` means brute_force. The classes of a user's own model are taken as typed."""
-    usual = re.sub("[ -]", "_", rule.kind or "").lower()
-    return IgnoreRule(**asdict(replace(rule, kind=usual) if usual in KINDS else rule))
-
-
-def check_ignored_kinds(site: Site, classes: Collection[str]) -> None:
+def check_kinds(config: Config, classes: Collection[str]) -> None:
     """Only a warning, since a model that is deployed later may bring the class."""
     known = dict.fromkeys((*KINDS, *classes))
-    for rule in site.ignore:
-        if rule.kind is not None and rule.kind not in known:
-            log.warning("The ignore list has the kind %r, but the kinds are %s", rule.kind, printable(", ".join(known)))
+    named = {
+        "ignore": [rule.kind for rule in config.ignore],
+        "blocking.kinds": config.blocking.kinds if config.blocking else (),
+    }
+    for key, kinds in named.items():
+        for kind in kinds:
+            if kind is not None and kind not in known:
+                log.warning("%s has the kind %r, but the kinds are %s", key, kind, printable(", ".join(known)))
 
 
 class Survey:
@@ -44,7 +42,7 @@ class Survey:
             gateway=self._gateway,
             home_networks=config.home_networks or (*PRIVATE_NETWORKS, *dict.fromkeys(self._public_networks())),
             names=self._names(config),
-            ignore=tuple(map(_ignore_rule, config.ignore)),
+            ignore=tuple(IgnoreRule(**asdict(rule)) for rule in config.ignore),
             own_connections=(own_connection,) if own_connection else (),
         )
 

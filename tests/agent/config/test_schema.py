@@ -11,6 +11,7 @@ from quickthorn.config.mqtt import MqttConfig
 from quickthorn.config.schema import Config, load_config
 from quickthorn.config.values import parse_seconds
 from quickthorn.errors import InputError
+from quickthorn.service.survey import check_kinds
 
 EXAMPLE = files("quickthorn.configs").joinpath("quickthorn.yaml").read_text()
 
@@ -131,3 +132,15 @@ def test_any_file_is_read_or_refused(load, content):
         assert isinstance(load(content), Config)
     except InputError as refusal:
         assert "config.yaml" in str(refusal)
+
+
+def test_a_missing_space_does_not_put_the_password_in_the_message(load):
+    with pytest.raises(InputError, match=r"a space must follow the colon after url$"):
+        load("mqtt: {url:mqtt://pi:hunter2@a}")
+
+
+def test_blocking_takes_kinds_as_typed_and_warns_of_one_that_would_never_block(load, caplog):
+    config = load("blocking: {kinds: [Brute force, slow-dos, Mirai, scans]}")
+    assert all(map(config.blocking.covers, ("brute_force", "slow_dos", "Mirai")))
+    check_kinds(config, ["Mirai"])
+    assert [message.partition(",")[0] for message in caplog.messages] == ["blocking.kinds has the kind 'scans'"]

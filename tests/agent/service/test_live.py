@@ -202,3 +202,17 @@ def test_idle_and_connected_it_writes_nothing_and_hardly_runs(network, tmp_path)
             disk_after, cpu_after_s, ended = state()
     assert disk_after == disk
     assert 0 < (cpu_after_s - cpu_s) / (ended - began) < 0.005
+
+
+def test_a_reload_with_an_output_that_cannot_be_opened_changes_nothing(network, tmp_path):
+    gateway, device = network.pair()
+    with running_agent(tmp_path, *configured(tmp_path, eve_log="eve.json"), "-i", "eth0", namespace=gateway) as agent:
+        agent.wait_for_log("Watching")
+        for refusals, mistake in enumerate(({"eve_log": "absent/eve.json"}, {"home_assistant": True}), 1):
+            configured(tmp_path, devices={"192.168.77.40": "camera"}, **mistake)
+            agent.process.send_signal(signal.SIGHUP)
+            agent.wait_for_log("Not reloaded", refusals)
+        device.sweep("192.168.77.1")
+        assert agent.wait_for_alert(status="open")["device"]["name"] is None
+        agent.stop()
+    assert len((tmp_path / "eve.json").read_text().splitlines()) == len(agent.alerts())
