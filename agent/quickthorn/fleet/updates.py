@@ -45,6 +45,8 @@ class Updates(Plugin):
         self._names = (agent.gateway, EVERY_GATEWAY)
         self._wanted: Update | None = None
         self._last_report: Report | None = None
+        self._latest_offers: dict[str, Message] = {}
+        """By topic, as the broker retains them."""
         self._closing = threading.Event()
         self._unchecked: set[bytes] = set()
         self._checker = ThreadPoolExecutor(1, "signatures")
@@ -59,19 +61,22 @@ class Updates(Plugin):
         else:
             self._installer.restore(self._trusted, agent.swap_models)
         for name in self._names:
-            agent.subscribe(agent.config.mqtt.topic(name, OFFER_LEAF), self._on_offer)
+            agent.subscribe(agent.config.mqtt.topic(name, OFFER_LEAF), self._on_message)
 
     def on_connect(self) -> None:
         if isinstance(self._installer, Installer) and self._installer.outcome and not self._wanted:
             self._publish(self._installer.outcome)
 
     def reload(self) -> None:
-        """A key that is no longer trusted takes its bundles with it."""
+        """A key that is no longer trusted takes its bundles with it, and a new one brings what it has on offer."""
         before, self._trusted = self._trusted, self._configured_keys()
         if not set(before) <= set(self._trusted) and isinstance(self._installer, Installer):
             if self._wanted and self._wanted.key not in self._trusted:
                 self._wanted = None
             self._worker.submit(guarded, self._restore, self._installer)
+        if not set(self._trusted) <= set(before):
+            for message in self._latest_offers.values():
+                self._on_offer(message._replace(retained=True))
 
     def telemetry(self) -> Telemetry:
         return {"model_deployed": isinstance(self._installer, Installer) and self._installer.running is not None}
@@ -90,6 +95,10 @@ class Updates(Plugin):
 
     def _configured_keys(self) -> tuple[PublicKey, ...]:
         return self._agent.config.updates.trusted_keys if self._agent.config.updates else ()
+
+    def _on_message(self, message: Message) -> None:
+        self._latest_offers[message.topic] = message
+        self._on_offer(message)
 
     def _on_offer(self, message: Message, *, genuine: bool = False) -> None:
         if not message.payload:  # `deploy` has withdrawn an offer

@@ -132,3 +132,12 @@ def test_a_bundle_of_many_pieces_arrives_and_dropping_the_section_drops_it(site,
         assert "no answer" in site.deploy(bundles.second, "--timeout", "1s", status=1)
         site.wait_for_model("first")
     assert sum("/pieces/" in message.topic and bool(message.payload) for message in site.heard.messages) > 2
+
+
+def test_trusting_a_key_takes_the_offer_that_was_refused_for_it(site, bundles):
+    site.configure(updates={"trusted_keys": [SigningKey.generate().public]})
+    with site.agent() as agent:
+        assert "not trusted" in site.deploy(bundles.first, status=1)
+        site.configure(updates={"trusted_keys": [site.key.public]})
+        agent.process.send_signal(signal.SIGHUP)
+        site.wait_for_model("first")
