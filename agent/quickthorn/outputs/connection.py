@@ -17,13 +17,13 @@ from collections.abc import Callable
 from ssl import SSLError
 from typing import Any, NamedTuple
 
-from paho.mqtt.client import Client, MQTTMessage, topic_matches_sub
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
 from quickthorn.config.mqtt import PASSWORD_VARIABLE, MqttConfig
 from quickthorn.errors import InputError, QuickthornError
 from quickthorn.outputs import tls
+from quickthorn.outputs.lean_paho import Client, MQTTMessage, topic_matches_sub
 from quickthorn.service.threads import Bell, guarded
 
 log = logging.getLogger(__name__)

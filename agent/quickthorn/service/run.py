@@ -1,9 +1,12 @@
 """One run of the agent, from its options to its summary."""
 
 import logging
+import os
 import signal
+import sys
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import msgspec
 
@@ -12,6 +15,7 @@ from quickthorn.cost.meter import peak_rss_bytes
 from quickthorn.errors import QuickthornError
 from quickthorn.service.agent import Agent
 from quickthorn.service.options import Options
+from quickthorn.service.parts import Telemetry
 from quickthorn.service.replay import ReplayLoop
 
 log = logging.getLogger(__name__)
@@ -22,7 +26,8 @@ def run_agent(options: Options) -> None:
     for number in (signal.SIGHUP, signal.SIGTERM) if options.live else ():
         signal.signal(number, lambda number, _: early_signals.append(number))
     config = load_config(options.config, options.mqtt)
-    with ExitStack() as cleanup:
+    # The outer one ends last, so that a summary on standard output follows every alert.
+    with ExitStack() as last, ExitStack() as cleanup:
         agent = Agent(options, config, cleanup)
         cut_short = _watch(agent, early_signals)
         agent.emit(agent.engine.finish())
@@ -31,8 +36,7 @@ def run_agent(options: Options) -> None:
                 agent.publisher.finish()
         finally:
             if options.summary:
-                summary = msgspec.json.encode(agent.telemetry(whole_run=True))
-                options.summary.write_bytes(msgspec.json.format(summary) + b"\n")
+                last.callback(_write_summary, options.summary, agent.telemetry(whole_run=True))
         closing_words = _closing_words(agent)
     if cut_short:
         raise QuickthornError(f"stopped before the end, after {closing_words}")
@@ -49,6 +53,17 @@ def _watch(agent: Agent, early_signals: list[int]) -> bool:
     replay = ReplayLoop(agent)
     replay.run()
     return replay.stopped and agent.options.capture != "-"
+
+
+def _write_summary(path: Path, fields: Telemetry) -> None:
+    """Our own output, as /dev/stdout is, gets one more line. To open it again would empty a file that it goes to."""
+    summary = msgspec.json.encode(fields)
+    for stream in (sys.stdout, sys.stderr):
+        if path.exists() and os.path.samestat(path.stat(), os.fstat(stream.fileno())):
+            stream.buffer.write(summary + b"\n")
+            stream.flush()
+            return
+    path.write_bytes(msgspec.json.format(summary) + b"\n")
 
 
 def _closing_words(agent: Agent) -> str:

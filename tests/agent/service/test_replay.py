@@ -124,3 +124,17 @@ def test_an_unknown_link_type_gets_one_line(cli, capture, tmp_path):
     (tmp_path / "foreign.pcap").write_bytes(content)
     (line,) = cli("run", "-r", tmp_path / "foreign.pcap", status=2).stderr.splitlines()
     assert "link type 147" in line
+
+
+def test_a_summary_on_a_redirected_standard_output_follows_the_alerts(capture, tmp_path):
+    with running_agent(tmp_path, "-r", capture, "--summary", "/dev/stdout") as agent:
+        assert agent.process.wait(60) == 0
+    *alerts, summary = agent.alerts()
+    assert len(openings(alerts)) == summary["incidents"] == 3
+
+
+def test_a_broker_brings_no_web_or_dns_library(cli, capture, tmp_path):
+    with Broker(tmp_path) as broker:
+        done = cli("run", "-r", capture, "--mqtt", broker.url, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert loaded & {"paho.mqtt.client", "http.client", "email", "dns.name"} == {"paho.mqtt.client"}
