@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import socket
 import sys
 from collections.abc import Sequence
 from importlib.resources import files
@@ -25,7 +26,7 @@ def write_service_files(folder: Path, interfaces: Sequence[str], mqtt_url: str |
     folder.mkdir(parents=True, exist_ok=True)
     for path, text in texts.items():
         path.write_text(text, encoding="utf-8")
-    return [f"Wrote {config} and {unit}.", *_advice(config, unit, bool(interfaces), bool(mqtt_url))]
+    return [f"Wrote {config} and {unit}.", *_advice(config, unit, interfaces, bool(mqtt_url))]
 
 
 def _shipped(name: str) -> str:
@@ -61,11 +62,15 @@ def _unit_word(word: str) -> str:
     return json.dumps(word, ensure_ascii=False).replace("%", "%%").replace("$", "$$")
 
 
-def _advice(config: Path, unit: Path, has_interface: bool, has_broker: bool) -> list[str]:
-    missing = [key for key, given in (("interfaces", has_interface), ("mqtt.url", has_broker)) if not given]
+def _advice(config: Path, unit: Path, interfaces: Sequence[str], has_broker: bool) -> list[str]:
+    missing = [key for key, given in (("interfaces", interfaces), ("mqtt.url", has_broker)) if not given]
     lines = [f"Set {' and '.join(missing)} in the config. Then:" if missing else "Next:"]
     lines += [f"  quickthorn test-alert -c {shlex.quote(str(config))}"]
     lines += [f"  sudo systemctl enable --now {shlex.quote(str(unit))}"]
+    present = [name for _, name in socket.if_nameindex()]
+    for name in interfaces:
+        if name not in (*present, "any"):
+            lines += [f"The service will wait for {name!r}: the interfaces here are now {', '.join(present)}."]
     for what, path, better in (
         ("the config", config, "run `quickthorn init /etc/quickthorn`"),
         ("Python", Path(sys.executable), "install Quickthorn in /opt"),

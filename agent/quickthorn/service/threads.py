@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,19 +16,22 @@ log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_last_errors: dict[str, str] = {}
+REPEAT_S = 3600.0
+
+_last_errors: dict[str, tuple[str, float]] = {}
 
 
 def guarded(callback: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T | None:
-    """Call something that must not take its caller down. An error is logged, but not again while it repeats."""
+    """Call something that must not take its caller down. An error is logged, and the same one hourly at most."""
     try:
         return callback(*arguments, **keywords)
     except Exception as error:
         name = getattr(callback, "__qualname__", "a callback")
         problem = str(error) if isinstance(error, QuickthornError | OSError) else f"{name} failed: {error!r}"
-        if _last_errors.get(name) != problem:
+        last_problem, logged_at = _last_errors.get(name, (None, 0.0))
+        if problem != last_problem or time.monotonic() - logged_at >= REPEAT_S:
             log.error("%s", printable(problem))
-        _last_errors[name] = problem
+            _last_errors[name] = (problem, time.monotonic())
         return None
 
 

@@ -23,3 +23,8 @@ def test_init_replaces_nothing_and_writes_no_password(cli, tmp_path):
     assert "--force" in cli("init", status=2, cwd=tmp_path).stderr
     assert "password" in cli("init", "--force", "--mqtt", "mqtt://pi:secret@a", status=2, cwd=tmp_path).stderr
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_init_points_out_an_interface_that_is_not_there(cli, tmp_path):
+    told = cli("init", tmp_path, "-i", "lo", "-i", "any", "-i", "mistyped").stdout
+    assert re.findall("will wait for '(.*)'", told) == ["mistyped"]
