@@ -55,10 +55,8 @@ def text_chunks(stream: IO[str]) -> Iterator[pd.DataFrame]:
 
 def _is_header(cells: list[str]) -> bool:
     names = [cell for cell in cells if cell.strip() and not NUMBER.fullmatch(cell.strip())]
-    counted = [cell.strip() for cell in cells[:2]] == ["0", "1"] and cells[2:-1] == list(
-        map(str, range(2, len(cells) - 1))
-    )
-    return (len(names) > 1 and 2 * len(names) > len(cells)) or (counted and len(cells) > 3)
+    numbered = len(cells) > 2 and cells[:-1] == list(map(str, range(len(cells) - 1)))  # as pandas names an array's
+    return numbered or (len(names) > 1 and 2 * len(names) > len(cells))
 
 
 def _layout(head: list[str], separator: str) -> _Layout | None:

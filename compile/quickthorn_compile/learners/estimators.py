@@ -76,9 +76,9 @@ def sgd(seed: int) -> Estimator:
 
 
 def naive_bayes(seed: int) -> Estimator:
-    from sklearn.naive_bayes import GaussianNB
+    from quickthorn_compile.learners.bayes import NaiveBayes
 
-    return GaussianNB()
+    return NaiveBayes()
 
 
 def logistic(seed: int) -> Estimator:

@@ -1,27 +1,37 @@
 """What a model would cost on a gateway: the size of its compiled library, and its time per row."""
 
+import logging
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from quickthorn.bench.timing import time_batches
+from quickthorn.errors import InputError
 from quickthorn.model import load_models
 from quickthorn.model.bundle import Bundle
 from quickthorn.model.library import host_target
+from quickthorn.text import printable
 from quickthorn_compile.codegen import build_bundle
 from quickthorn_compile.data import Dataset
 from quickthorn_compile.learners.fitting import Trained
 from quickthorn_compile.study.results import Cost
 
+log = logging.getLogger(__name__)
+
 BATCH_ROWS = 256
 _TIMED_ROWS = 16 * BATCH_ROWS
 
 
-def compile_for(trained: Trained, target: str) -> bytes:
+def compile_for(trained: Trained, target: str) -> bytes | None:
+    """None for a model that the compiler refuses, which costs the comparison one figure and not all of them."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.qtm")
-        build_bundle([trained.source()], path, [target])
+        try:
+            build_bundle([trained.source()], path, [target])
+        except InputError as error:
+            log.warning("%s has no compiled time or size: %s", trained.learner.name, printable(str(error)))
+            return None
         return path.read_bytes()
 
 

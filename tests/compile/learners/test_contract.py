@@ -16,7 +16,7 @@ from quickthorn_compile.learners.fitting import fit
 from quickthorn_compile.learners.settings import Settings
 from tests.support.tables import dataset, flows
 
-TRAIN, TEST = dataset(flows()), dataset(flows(400, seed=1))
+TRAIN, TEST = dataset(flows().assign(constant=7.0)), dataset(flows(400, seed=1).assign(constant=7.0))
 QUICK = Settings(params=("catboost.iterations=40", "random-forest.n_estimators=20"))
 DETECTORS = [name for name, learner in LEARNERS.items() if learner.learns_from != "labels"]
 MULTICLASS = [name for name, learner in LEARNERS.items() if learner.multiclass]
