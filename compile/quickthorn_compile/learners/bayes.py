@@ -13,5 +13,5 @@ class NaiveBayes(GaussianNB):  # type: ignore[misc]
 
     def fit(self, columns: NDArray[np.float64], labels: NDArray[np.integer]) -> Self:
         super().fit(columns, labels)
-        self.var_[:, np.ptp(columns, axis=0) == 0] = 1.0
+        self.var_[:, np.ptp(columns, axis=0) == 0] = 1e100  # so wide that no float32 value stands out
         return self
