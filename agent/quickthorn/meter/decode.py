@@ -39,6 +39,7 @@ OTHER = cython.declare(cython.int, 1)
 MALFORMED = cython.declare(cython.int, 2)
 
 MAX_NESTING = cython.declare(cython.int, 16)  # VLAN tags, MPLS labels or IPv6 extension headers in one frame
+LLC_SNAP = cython.declare(cython.longlong, 0xAAAA03000000)
 MAPPED_IPV4 = cython.declare(cython.ulonglong, 0xFFFF00000000)
 
 
@@ -154,7 +155,7 @@ class Decoder:
                 at += 4
                 if self.data[at - 2] & 1:
                     return self._ip(at, packet) if self.data[at] >> 4 in (4, 6) else OTHER
-            elif ether_type <= 1500 and at + 8 <= self.end and self.mac(at) == 0xAAAA03000000:  # LLC with SNAP
+            elif ether_type <= 1500 and at + 8 <= self.end and self.mac(at) == LLC_SNAP:
                 ether_type = self.u16(at + 6)
                 at += 8
             elif ether_type in (0x0800, 0x86DD):
@@ -224,6 +225,10 @@ class Decoder:
                 at += (self.data[at + 1] + 2) * 4
             else:
                 at += (self.data[at + 1] + 1) * 8
+            unseen: cython.bint = at + (16 if packet.proto == TCP else 4) > self.end
+            if unseen and self.end < min(ip_end, self.wire_end) and not packet.marks & LATER_FRAGMENT:
+                packet.proto = extension  # padding that pushes the ports past the snap length must not hide a packet
+                return self._transport(at, ip_end - at, packet) if at <= ip_end else MALFORMED
         return MALFORMED
 
     def _arp(self, at: cython.Py_ssize_t, packet: PacketPtr) -> cython.int:

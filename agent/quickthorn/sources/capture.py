@@ -17,7 +17,7 @@ from quickthorn.meter.decode import LINK_TYPES, Decoder
 from quickthorn.meter.records import PACKET, Packets
 from quickthorn.sources.capture_formats import DamagedError, PcapWalker, Walker, walker_for
 from quickthorn.sources.counts import FrameCounts
-from quickthorn.text import printable
+from quickthorn.text import counted, printable
 
 log = logging.getLogger(__name__)
 
@@ -95,21 +95,27 @@ class Capture:
         while True:
             at = self._walker.walk(self._buffer, at, end)
             needed_bytes = self._walker.needed_bytes
-            if self._walker.skipped and isinstance(self._walker, PcapWalker):
+            if self._walker.skipped and isinstance(self._walker, PcapWalker) and not self._decoder.frames:
                 return  # its one link type is unreadable
             # A pipe may fall silent at any time, so what it gave is handed on before the next read.
             if (not needed_bytes or not self._size_bytes) and len(packets := self._decoder.take()):
                 yield packets
             if needed_bytes:
-                rest = self._buffer[at:end]
-                if needed_bytes > len(self._buffer):
-                    self._buffer = bytearray(needed_bytes)
-                self._buffer[: len(rest)] = rest
-                at, end = 0, len(rest) + self._stream.readinto1(memoryview(self._buffer)[len(rest) :])
-                if end == len(rest):
-                    if rest:
-                        raise EOFError
+                at, end = 0, self._refill(self._buffer[at:end], needed_bytes)
+                if not end:
                     return
+
+    def _refill(self, rest: bytearray, needed_bytes: int) -> int:
+        """Start the buffer with the rest of the last one, and read until it has what is needed. Returns its fill."""
+        if needed_bytes > len(self._buffer):
+            self._buffer = bytearray(needed_bytes)
+        end = len(rest)
+        self._buffer[:end] = rest
+        while end < needed_bytes and (read_bytes := self._stream.readinto1(memoryview(self._buffer)[end:])):
+            end += read_bytes
+        if 0 < end < needed_bytes:
+            raise EOFError
+        return end
 
     def _check_link_types(self) -> None:
         link_types = self._walker.link_types
@@ -122,7 +128,7 @@ class Capture:
     def _stopped(self, reason: str) -> None:
         if not self._walker.link_types:
             raise InputError(f"{self.name} {reason} before its first packet: copy or capture it again")
-        log.warning("%s %s after %d packets; those were read", self.name, reason, self.counts.frames)
+        log.warning("%s %s after %s; reading stopped there", self.name, reason, counted(self.counts.frames, "packet"))
 
 
 def read_packets(path: str | os.PathLike[str]) -> Packets:

@@ -11,7 +11,7 @@ from quickthorn.meter.decode import LINK_TYPES
 
 MAX_RECORD_BYTES = cython.declare(cython.longlong, 16 << 20)
 MAX_INTERFACES = 4096
-LATEST_S = cython.declare(cython.ulonglong, 1 << 33)  # the year 2242: later times would overflow nanoseconds
+LATEST_S = cython.declare(cython.longlong, 1 << 33)  # the year 2242: later times would overflow nanoseconds
 
 SECTION = cython.declare(cython.longlong, 0x0A0D0D0A)
 INTERFACE = cython.declare(cython.longlong, 1)
@@ -97,6 +97,8 @@ class PcapWalker(Walker):
         if available < self.header_bytes:
             return self.header_bytes
         captured: cython.longlong = self.u32(at + 8)
+        if not captured and self.u32(at) and bytes(self.data[at : at + 4]) in PCAP_MAGICS:  # files joined with cat
+            return self._file_header(at, available)
         if not self.readable:
             self.skipped += 1
         elif self.header_bytes + captured <= available:
@@ -130,21 +132,24 @@ class Interface:
         at = 8
         while at + 4 <= len(body):
             code, length = struct.unpack_from(f"{order}HH", body, at)
+            if not code:  # the end of the options
+                break
             value = body[at + 4 : at + 4 + length]
             if code == 9 and len(value) == 1:
                 self.units_per_s = min(pow(2 if value[0] & 128 else 10, value[0] & 127, 1 << 512), 10**19)
             elif code == 14 and len(value) == 8:
-                (self.offset_s,) = struct.unpack(f"{order}q", value)
+                self.offset_s = min(struct.unpack(f"{order}q", value)[0], LATEST_S)
             at += 4 + (length + 3) // 4 * 4
 
     @cython.cfunc
     def time_ns(self, units: cython.ulonglong) -> cython.longlong:
-        seconds: cython.ulonglong = units // self.units_per_s + self.offset_s
+        seconds: cython.longlong = min(units // self.units_per_s, cython.cast(cython.ulonglong, LATEST_S))
+        seconds = min(max(seconds + self.offset_s, 0), LATEST_S)
         rest: cython.double = units % self.units_per_s
-        return cython.cast(
-            cython.longlong,
-            min(seconds, LATEST_S) * NS_PER_S + cython.cast(cython.longlong, rest * 1e9 / self.units_per_s + 0.5),
+        time_ns: cython.longlong = seconds * NS_PER_S + cython.cast(
+            cython.longlong, rest * 1e9 / self.units_per_s + 0.5
         )
+        return time_ns
 
 
 @cython.final
@@ -168,6 +173,8 @@ class PcapngWalker(Walker):
             raise DamagedError(f"a block claims {length} bytes")
         if length > available:
             return length
+        if self.u32(at + length - 4) != length:
+            raise DamagedError("a block's two lengths differ")
         if kind in (ENHANCED_PACKET, OLD_PACKET) and length >= 32:
             self._packet(at, length, kind)
         elif kind == SIMPLE_PACKET and length >= 16:

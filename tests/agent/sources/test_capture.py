@@ -1,6 +1,8 @@
 import gzip
 import json
+import os
 import struct
+import threading
 from contextlib import suppress
 
 import pytest
@@ -11,7 +13,7 @@ from quickthorn.engine import Engine
 from quickthorn.errors import InputError
 from quickthorn.model import load_models
 from quickthorn.sources.capture import Capture, read_packets
-from tests.support.frames import ethernet, handshake, ipv4, ipv6, pcap, pcapng, tcp, udp
+from tests.support.frames import block, ethernet, handshake, ipv4, ipv6, pcap, pcapng, tcp, udp
 
 FRAME = ethernet(ipv4(udp()))
 
@@ -92,6 +94,56 @@ def test_one_unreadable_interface_does_not_lose_the_others(written, caplog):
 def test_pcapng_time_resolution_and_offset(written, resolution, units):
     options = struct.pack("<HHB3xHHq", 9, 1, resolution, 14, 8, 100)
     assert read_packets(written(pcapng([1], [(0, units, FRAME)], options)))["time_ns"].tolist() == [105_500_000_000]
+
+
+@pytest.mark.parametrize(("offset_s", "time_s"), [(-9, 0), (2**63 - 1, 2**33), (-(2**63), 0)])
+def test_a_pcapng_time_stays_in_range(written, offset_s, time_s):
+    packets = read_packets(written(pcapng([1], [(0, 5_000_000, FRAME)], struct.pack("<HHq", 14, 8, offset_s))))
+    assert packets["time_ns"].tolist() == [time_s * 10**9]
+
+
+def test_a_pcapng_block_whose_lengths_differ_is_damage(written, caplog):
+    assert len(read_packets(written(pcapng([1], [(0, 1, FRAME)] * 2)[:-4] + bytes(4)))) == 1
+    assert "two lengths differ) after 1 packet;" in caplog.text
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize(
+    "files",
+    [
+        (pcap([(1, FRAME)]), pcap([(2, FRAME[14:])], link_type=101)),
+        (pcapng([1], [(0, 10**6, FRAME)]) + block(5, bytes(12)), pcapng([101], [(0, 2 * 10**6, FRAME[14:])])),
+    ],
+    ids=["pcap", "pcapng"],
+)
+def test_files_that_were_joined_are_read_whole(written, caplog, pack, files):
+    assert read_packets(written(b"".join(map(pack, files))))["time_ns"].tolist() == [10**9, 2 * 10**9]
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("content", [pcap([(1, FRAME)] * 3), pcapng([1], [(0, 1, FRAME)] * 3)], ids=["pcap", "pcapng"])
+def test_a_pipe_may_give_one_byte_at_a_time(caplog, pack, content):
+    reading, writing = os.pipe2(os.O_DIRECT)  # each write is one read
+
+    def trickle():
+        with os.fdopen(writing, "wb", buffering=0) as pipe:
+            pipe.writelines(bytes([byte]) for byte in pack(content))
+
+    threading.Thread(target=trickle).start()
+    with os.fdopen(reading, "rb"):
+        assert len(read_packets(f"/dev/fd/{reading}")) == 3
+    assert not caplog.text
+
+
+def test_a_record_larger_than_the_buffer(written):
+    assert len(read_packets(written(gzip.compress(pcap([(1, FRAME + bytes(1 << 20)), (2, FRAME)]))))) == 2
+
+
+def test_ipv6_options_that_reach_past_the_snap_length_hide_no_packet(written):
+    frame = ethernet(ipv6((60, bytes([17, 24]) + bytes(198) + udp()[1])))
+    (packet,) = read_packets(written(pcap([]) + struct.pack("<4I", 1, 0, 128, len(frame)) + frame[:128]))
+    assert (packet["proto"], packet["ip_bytes"]) == (60, len(frame) - 14)
 
 
 SOUND = [ethernet(ipv4(tcp()), tags=[1, 2]), ethernet(ipv6(udp())), FRAME]
