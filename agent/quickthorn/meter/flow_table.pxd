@@ -7,7 +7,7 @@ from quickthorn.meter.records cimport QUEUES, ConstPacketPtr, FlowArray, FlowPtr
 cdef class FlowTable:
     cdef FlowArray flows
     cdef IndexArray buckets
-    cdef unsigned long long key
+    cdef unsigned long long key, secret
     cdef int oldest[QUEUES]
     cdef int newest[QUEUES]
     cdef int lengths[QUEUES]

@@ -5,6 +5,8 @@ Flows that have not become a conversation wait in queues of their own, and a ful
 So a flood of one-packet flows only ever pushes out its own kind.
 """
 
+import os
+
 import cython
 import numpy as np
 from cython.cimports.libc.string import memset
@@ -40,7 +42,9 @@ class FlowTable:
         self.capacity = capacity
         self.flows = zeroed(capacity, FLOW)
         self.buckets = np.full(1 << (2 * capacity - 1).bit_length(), NONE, np.int32)
-        self.key = key
+        self.key = key  # for the small tables beside this one, whose collisions show in results
+        # No result depends on a flow's bucket, so not even a replay need have buckets that a capture could aim at.
+        self.secret = int.from_bytes(os.urandom(8))
         self.oldest = [NONE, NONE, NONE, NONE]
         self.newest = [NONE, NONE, NONE, NONE]
         self.lengths = [0, 0, 0, 0]
@@ -50,12 +54,12 @@ class FlowTable:
 
     def hash_of(self, packet: ConstPacketPtr) -> cython.uint:
         """The two ends are added, so that both directions get one hash."""
-        if is_ipv4(packet.src_hi | packet.dst_hi, packet.src_lo & packet.dst_lo):
-            ends: cython.ulonglong = mix(self.key, packet.src_lo << 16 ^ packet.src_port)
-            ends += mix(self.key, packet.dst_lo << 16 ^ packet.dst_port)
+        if is_ipv4(packet.src_hi, packet.src_lo) and is_ipv4(packet.dst_hi, packet.dst_lo):
+            ends: cython.ulonglong = mix(self.secret, packet.src_lo << 16 ^ packet.src_port)
+            ends += mix(self.secret, packet.dst_lo << 16 ^ packet.dst_port)
         else:
-            ends = mix(mix(mix(self.key, packet.src_hi), packet.src_lo), packet.src_port)
-            ends += mix(mix(mix(self.key, packet.dst_hi), packet.dst_lo), packet.dst_port)
+            ends = mix(mix(mix(self.secret, packet.src_hi), packet.src_lo), packet.src_port)
+            ends += mix(mix(mix(self.secret, packet.dst_hi), packet.dst_lo), packet.dst_port)
         flow_hash: cython.uint = ends + packet.proto
         return flow_hash
 

@@ -138,6 +138,11 @@ class Meter:
         flows = np.asarray(self.table.flows)[: self.table.never_used]
         flows["first_ns"] += round(delta_s * 1e9)
         flows["last_ns"] += round(delta_s * 1e9)
+        if self.windows is not None:
+            windows = np.asarray(self.windows.table.windows)
+            folded = np.flatnonzero(windows["time_s"])
+            windows["time_s"][folded] += round(delta_s)
+            windows["started_s"][folded] += round(delta_s)
 
     def finish(self) -> None:
         """Decide the last second, and export every flow."""

@@ -44,7 +44,7 @@ class Stations:
         if packet.proto != ARP:
             return self._carries(packet.dst_mac, packet.dst_hi, packet.dst_lo)
         station: StationPtr = self._station(packet.src_mac)
-        if station.mac == packet.src_mac and station.address4 == packet.src_lo & 0xFFFFFFFF:
+        if station.mac == packet.src_mac and station.address4 == cython.cast(cython.uint, packet.src_lo):
             station.claimed4 = station.address4
         return 0
 

@@ -155,6 +155,18 @@ def test_a_flood_does_not_push_out_an_established_flow(capture):
     assert exporter.meter.flows_evicted == 20_000 - 255
 
 
+def test_no_choice_of_addresses_aims_flows_at_one_bucket():
+    packets = np.zeros(1000, PACKET)
+    packets["count"], packets["dst_lo"] = 1, 0xFFFF << 32
+    packets["src_lo"] = np.arange(1000, dtype=np.uint64) << 48 | 0xFFFF << 32  # IPv6, but much like mapped IPv4
+    hashes = []
+    for exporter in (Exporter(), Exporter()):
+        exporter.meter.feed(packets)
+        exporter.meter.finish()
+        hashes += [int(flow["hash"]) for flow in exporter.exported()]
+    assert len(set(hashes)) > 1990
+
+
 ANY_PACKET = st.tuples(
     st.integers(-10, 200), st.integers(1, 4), st.integers(1, 4), st.integers(1, 3), st.sampled_from([1, 6, 17]),
     st.integers(0, 63), st.integers(0, 3000),
