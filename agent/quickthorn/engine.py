@@ -34,6 +34,7 @@ class EngineStats(Struct, frozen=True):
     """Flows from outside to our hosts that came to nothing."""
     ignored_rows: int
     incidents_held_back: int
+    """Those that a storm kept from being told at once. With no room to follow them, each flagged row counts."""
     rows_scored: int
     inference_seconds: float
 

@@ -97,6 +97,22 @@ def test_a_clock_step_during_an_attack_keeps_it_one_incident(models, rng, step_s
     assert [alert.status for alert in alerts] == ["open", "closed"]
 
 
+@pytest.mark.parametrize("step_s", [-1e8, 1e8])
+def test_what_began_before_a_clock_step_is_dated_by_the_new_clock(models, rng, step_s):
+    engine, findings = Engine(models), []
+    engine.feed(sweep(rng))
+    engine.step_clock(step_s)
+    engine.observers.append(lambda batch: findings.append(batch.finding(0, "scan")))
+    engine.finish()
+    assert findings[0].started_s == START_S + step_s
+
+
+def test_a_bot_that_floods_while_it_sweeps_is_two_incidents(models, rng):
+    forged = make_flows(rng, START_S + 10 + np.arange(9000) / 3000, hosts(CAMERA), internet(rng, 1), 80)
+    found = openings(models, merged([sweep(rng, count=4000), tcp_attempts(forged)]))
+    assert [(alert.kind, alert.dest_port) for alert in found] == [("scan", 23), ("flood", 80)]
+
+
 @pytest.mark.parametrize("scanned", [NAS, "192.168.1.77"], ids=["the flooded host", "another host"])
 def test_a_million_sources_are_one_incident_and_hide_no_scan(models, rng, scanned):
     packets = merged([*flood(1_000_000), port_scan(rng, hosts(CAMERA), hosts(scanned), START_S + 4)])

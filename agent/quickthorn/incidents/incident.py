@@ -1,6 +1,6 @@
 """One attack: which flags belong to it, and what is known of it."""
 
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -65,7 +65,7 @@ class Incident:
             if flag.time_s - self.last_s > TOGETHER_S:
                 return False
             if same_source:
-                return same_target or (None in (mine.dest_ip, other.dest_ip) and not self._runs_beside(flag))
+                return not self._runs_beside(flag) if None in (mine.dest_ip, other.dest_ip) else same_target
             # A crowd's flood is not the doing of one host that scans the same target, nor the other way round.
             return mine.src_ip is None and other.src_ip is None
         if flag.kind in DENIAL_KINDS and self.view.kind in DENIAL_KINDS:
@@ -121,11 +121,27 @@ class Incident:
         self.view = self.view._replace(time_s=self.view.time_s + delta_s)
 
 
+def without_outvoted(flags: list[Flag]) -> list[Flag]:
+    """Of one second's flags between two hosts on one port, those that go with the majority on flood or no flood.
+
+    A bot's broadest window holds its sweep and its flood, and may give the flood's target the sweep's name.
+    """
+    lead: Counter[object] = Counter()
+    for flag in flags:
+        if flag.kind != "anomaly" and None not in _ends(flag.finding):
+            lead[_ends(flag.finding)] += 1 if flag.kind in DENIAL_KINDS else -1
+    return [flag for flag in flags if lead[_ends(flag.finding)] * (1 if flag.kind in DENIAL_KINDS else -1) >= 0]
+
+
 def severity(kind: str, attacker_is_ours: bool) -> Severity:
     """An attack from one of our own devices means that it has been taken over, which is worse than being probed."""
     if kind in DENIAL_KINDS or (kind == "brute_force" and attacker_is_ours):
         return "high"
     return "low" if kind == "anomaly" or (kind == "scan" and not attacker_is_ours) else "medium"
+
+
+def _ends(finding: Finding) -> tuple[str | None, str | None, int | None]:
+    return finding.src_ip, finding.dest_ip, finding.dest_port
 
 
 def _same_mac(one: Finding, other: Finding) -> bool:
@@ -154,5 +170,4 @@ def _overview(flags: list[Flag]) -> Flag:
 
 
 def _detail(finding: Finding) -> int:
-    named = (finding.src_ip, finding.dest_ip, finding.dest_port)
-    return sum(value is not None for value in named) + finding.source_verified
+    return sum(value is not None for value in _ends(finding)) + finding.source_verified

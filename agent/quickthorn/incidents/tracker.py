@@ -11,7 +11,7 @@ from math import ceil
 from quickthorn.alert import Alert, Device, Role, Severity, Status
 from quickthorn.batch import Finding
 from quickthorn.incidents.flagging import Flag
-from quickthorn.incidents.incident import DEFAULT_QUIET_S, Incident, severity
+from quickthorn.incidents.incident import DEFAULT_QUIET_S, Incident, severity, without_outvoted
 from quickthorn.site import IgnoreRule, Network, Site
 from quickthorn.text import counted
 
@@ -74,7 +74,7 @@ class Tracker:
         return [*self._incidents, self._storm] if self._storm else list(self._incidents)
 
     def _observe_second(self, flags: list[Flag]) -> list[Alert]:
-        taken, turned_away = self._assign(flags)
+        taken, turned_away = self._assign(without_outvoted(flags))
         for incident, its_flags in taken.items():
             incident.absorb(its_flags)
         alerts, held = [], []
@@ -203,7 +203,9 @@ class Tracker:
         """Many sources behind one MAC are the Internet behind a router if the target is here, and else are forged."""
         if finding.src_ip is not None:
             return finding.src_ip
-        is_here = finding.dest_mac is not None or (finding.dest_ip is not None and self.site.is_home(finding.dest_ip))
+        target = finding.dest_ip
+        # A home's IPv6 addresses are public, and a replay does not know them. Their own MACs give them away.
+        is_here = target is not None and (self.site.is_home(target) or (":" in target and finding.dest_mac is not None))
         return None if is_here else finding.forger_ip
 
     def _device(self, finding: Finding) -> Device | None:

@@ -81,6 +81,11 @@ TWO_INCIDENTS = {
         flags(range(600), "scan", CAMERA, None, 23),
         flags(range(300, 330), "flood", CAMERA, VICTIM, weight=99),
     ],
+    "a bot whose broadest window takes its flood for its sweep": [
+        flags(range(60), "scan", CAMERA, None, 23),
+        flags(range(30, 40), "scan", CAMERA, VICTIM, 80, weight=120),
+        flags(range(30, 40), "flood", CAMERA, VICTIM, 80, weight=99) * 2,
+    ],
     "a bot that sweeps while it floods": [
         flags(range(600), "flood", CAMERA, VICTIM, 80, weight=99),
         flags(range(300, 330), "scan", CAMERA, None, 23),
