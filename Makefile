@@ -4,7 +4,7 @@ PIP = -m pip install --quiet --disable-pip-version-check -c constraints.txt
 BIN = .venv/bin
 COMPILED = setup.py $(shell grep -rl --include='*.py' '^\# cython:' agent) $(shell find agent -name '*.pxd')
 TEST_PACKAGES = gcc mosquitto iproute2 nftables ethtool openvswitch-switch nginx-light softflowd systemd \
-	mosquitto-clients openssl tshark qemu-user musl binutils libc6-arm64-cross libc6-armhf-cross
+	mosquitto-clients openssl strace tshark qemu-user musl binutils libc6-arm64-cross libc6-armhf-cross
 BENCH_PACKAGES = softflowd nfdump time iproute2 ethtool
 TRAIN = $(BIN)/quickthorn train $(DATA)/captures/labels.yaml --leave-out mqttset
 

@@ -8,7 +8,7 @@ from quickthorn.cli.run import BrokerOption, ConfigOption
 
 def deploy(
     bundle: Annotated[str, Argument(metavar="BUNDLE", help="The bundle to send; `default` is the shipped one.")],
-    key: Annotated[Path, Option("--key", metavar="KEY", help="The private key from `keygen`.")],
+    key: Annotated[Path, Option("--key", metavar="KEY", readable=False, help="The private key from `keygen`.")],
     mqtt: BrokerOption = None,
     config: ConfigOption = None,
     gateway: Annotated[

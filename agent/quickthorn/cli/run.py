@@ -3,7 +3,8 @@ from typing import Annotated
 
 from typer import Option
 
-ConfigOption = Annotated[Path | None, Option("--config", "-c", metavar="FILE", help="The YAML config.")]
+# With readable=False, a file that may not be read gets our one line, and not the usage text.
+ConfigOption = Annotated[Path | None, Option("--config", "-c", metavar="FILE", readable=False, help="The YAML config.")]
 BrokerOption = Annotated[str | None, Option("--mqtt", metavar="URL", help="The broker: mqtt[s]://HOST[:PORT].")]
 InterfacesOption = Annotated[
     list[str] | None, Option("--interface", "-i", metavar="IFACE", help="Watch this interface. May be repeated.")
@@ -16,7 +17,9 @@ def run(
     read: Annotated[
         str | None, Option("--read", "-r", metavar="CAPTURE", help="Replay a pcap or pcapng file; - is standard input.")
     ] = None,
-    log: Annotated[Path | None, Option(metavar="ACCESS_LOG", help="Read a web server's access log.")] = None,
+    log: Annotated[
+        Path | None, Option(metavar="ACCESS_LOG", readable=False, help="Read a web server's access log.")
+    ] = None,
     follow: Annotated[bool, Option("--follow", help="Keep reading the log as it grows.")] = False,
     ipfix: Annotated[str | None, Option(metavar="HOST:PORT", help="Collect IPFIX and NetFlow here.")] = None,
     model: Annotated[
