@@ -9,7 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from quickthorn.fleet.roster import Gateway, OpenIncident, Vitals
-from quickthorn.text import printable
+from quickthorn.text import counted, printable
 
 SILENT_S = 300
 """Telemetry this old is not shown as current."""
@@ -64,7 +64,7 @@ class View:
 
     def _totals(self) -> Text:
         counts = Counter(state for state, _ in self.rows)
-        totals = Text(f"{len(self.rows)} gateway{'s' * (len(self.rows) != 1)}", "bold", no_wrap=True)
+        totals = Text(counted(len(self.rows), "gateway"), "bold", no_wrap=True)
         for state, count in counts.items():
             totals.append(f"   {count} {'with an attack' if state == 'attack' else state}", STYLES[state])
         return totals

@@ -163,5 +163,5 @@ class Courier:
     def _report_losses(self) -> None:
         dropped = self.outbox.dropped + self._turned_away
         if dropped > self._reported_dropped:
-            log.warning("%d alerts were dropped from a full or damaged outbox", dropped - self._reported_dropped)
+            log.warning("Alerts dropped from a full or damaged outbox: %d", dropped - self._reported_dropped)
         self._reported_dropped = dropped

@@ -14,7 +14,7 @@ from quickthorn.outputs.connection import Connection, Message
 from quickthorn.outputs.courier import Courier, OnStored
 from quickthorn.outputs.echo import EchoCheck
 from quickthorn.outputs.outbox import FILE_NAME, Outbox
-from quickthorn.text import printable
+from quickthorn.text import counted, printable
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +37,9 @@ class Publisher:
         self._timeout_s = settings.timeout
         outbox = Outbox(state_dir / FILE_NAME if state_dir else None, settings.outbox_alerts)
         if left := outbox.waiting + outbox.set_aside:
-            log.info("Sending %d alerts that the last run left", left)
+            log.info("Sending %s that the last run left", counted(left, "alert"))
         if closed := outbox.close_open_incidents():
-            log.info("Closing %d incidents that the last run left open", closed)
+            log.info("Closing %s that the last run left open", counted(closed, "incident"))
         topic = settings.topic(gateway, "alerts")
         echo = EchoCheck(connection, topic) if settings.confirm_delivery else None
         self.courier = Courier(connection, outbox, topic, echo)
@@ -87,8 +87,8 @@ class LivePublisher(Publisher):
         self.connection.flush(FAREWELL_S)
         self.connection.close()
         if left := self.courier.undelivered:
-            fate = "wait in the outbox for the next run" if self.courier.outbox.durable else "are lost"
-            log.warning("%d alerts were not delivered, and %s", left, fate)
+            fate = "kept in the outbox for the next run" if self.courier.outbox.durable else "lost"
+            log.warning("Not delivered, and %s: %s", fate, counted(left, "alert"))
 
     def _publish_status(self) -> None:
         with self._status_lock:  # so that no `online` can follow the last `offline`
@@ -165,5 +165,8 @@ class ReplayPublisher(Publisher):
         outbox = self.courier.outbox
         silence = f"broker {self.connection.address}: no acknowledgement"
         cause = self.connection.failure or QuickthornError(silence)
-        fate = "the next run with this --state-dir sends them" if outbox.durable else "--state-dir would keep them"
-        return type(cause)(f"{cause}. {outbox.waiting + outbox.set_aside} alerts were not delivered; {fate}")
+        fate = (
+            "the next run with this --state-dir tries again" if outbox.durable else "--state-dir would keep the outbox"
+        )
+        left = counted(outbox.waiting + outbox.set_aside, "alert")
+        return type(cause)(f"{cause}. {left} could not be delivered; {fate}")

@@ -17,6 +17,7 @@ from quickthorn.service.agent import Agent
 from quickthorn.service.options import Options
 from quickthorn.service.parts import Telemetry
 from quickthorn.service.replay import ReplayLoop
+from quickthorn.text import counted
 
 log = logging.getLogger(__name__)
 
@@ -71,5 +72,5 @@ def _closing_words(agent: Agent) -> str:
     del counts["ip_packets"]
     totals = {**counts, "flows": stats.flows}
     parts = [f"{count:,} {name.replace('_', ' ')}" for name, count in totals.items() if count]
-    parts.append(f"{stats.incidents:,} incident{'s' * (stats.incidents != 1)}")
+    parts.append(counted(stats.incidents, "incident"))
     return f"{', '.join(parts)}; {time.process_time():.2f} s of CPU, {peak_rss_bytes() / 1e6:.0f} MB at most"

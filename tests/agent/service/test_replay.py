@@ -95,7 +95,7 @@ def test_without_its_broker_a_replay_fails_clearly(cli, capture, tmp_path):
     (tmp_path / "config.yaml").write_text("mqtt: {timeout: 0.3s}")
     url = f"mqtt://pi:hunter2@127.0.0.1:{free_port()}"
     done = cli("run", "-c", tmp_path / "config.yaml", "-r", capture, "--mqtt", url, status=1)
-    assert f"Connection refused. {len(parsed(done))} alerts were not delivered" in done.stderr
+    assert f"Connection refused. {len(parsed(done))} alerts could not be delivered" in done.stderr
     assert "hunter2" not in done.stderr
 
 
