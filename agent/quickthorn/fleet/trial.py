@@ -7,6 +7,8 @@ import resource
 import signal
 import subprocess
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 from quickthorn.errors import InputError, QuickthornError
 from quickthorn.fleet.keys import PublicKey, verify
@@ -66,6 +68,8 @@ def _score_odd_rows(path: str) -> None:
 
 def _main(cpu_limit_s: str, key: str, path: str = "") -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(OSError):  # short of memory, the kernel should end this process and not the agent
+        Path("/proc/self/oom_score_adj").write_text("1000")
     signal.setitimer(signal.ITIMER_PROF, float(cpu_limit_s))
     try:
         verify(PURPOSE, sys.stdin.buffer.read(), [PublicKey(key)])

@@ -3,10 +3,12 @@
 import hashlib
 import json
 import signal
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
+import psutil
 import pytest
 
 from quickthorn.config.schema import load_config
@@ -141,3 +143,19 @@ def test_trusting_a_key_takes_the_offer_that_was_refused_for_it(site, bundles):
         site.configure(updates={"trusted_keys": [site.key.public]})
         agent.process.send_signal(signal.SIGHUP)
         site.wait_for_model("first")
+
+
+def test_short_of_memory_the_kernel_would_pick_the_trial_and_the_agent_carries_on(site, bundles):
+    def trial_of_the_bundle():
+        with suppress(psutil.Error, OSError, ValueError):
+            (child,) = psutil.Process(agent.process.pid).children()
+            if "/fd/" in "".join(child.cmdline()) and int(Path(f"/proc/{child.pid}/oom_score_adj").read_text()) == 1000:
+                return child
+        return None
+
+    with site.agent() as agent, ThreadPoolExecutor(1) as pool:
+        outcome = pool.submit(site.deploy, bundles.hanging, status=1)
+        wait_for(trial_of_the_bundle).kill()
+        assert "its trial ended early" in outcome.result()
+        site.wait_for_model("default")
+        agent.stop()
