@@ -132,7 +132,7 @@ def detection(data, bundle):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--lines", type=int, default=1_000_000)
+    parser.add_argument("--lines", type=int, default=500_000)
     parser.add_argument("--only", nargs="+", choices=("speed", "detection"), default=("speed", "detection"))
     arguments = parser.parse_args()
     with TemporaryDirectory() as folder:

@@ -7,12 +7,13 @@ from quickthorn.engine import Engine
 from quickthorn.model import Model
 from quickthorn.site import Network, Site
 from quickthorn.weblog.batch import RequestBatch
+from quickthorn.weblog.proxies import address_of
 from quickthorn_compile.evaluation.captures import configured_site
 from quickthorn_compile.evaluation.command import Job, Result
 from quickthorn_compile.evaluation.judging import Activity, Notice, Outcome, judge, notices
 from quickthorn_compile.evaluation.presentation import report_blocks
 from quickthorn_compile.evaluation.summary import summarise
-from quickthorn_compile.labels import LabelledFile, is_labels_file, labelled_files
+from quickthorn_compile.labels import Attack, LabelledFile, is_labels_file, labelled_files, names_one_of
 from quickthorn_compile.report import Block, Text
 from quickthorn_compile.study.evaluation import evaluate_tables
 from quickthorn_compile.weblog.logs import holds_logs, log_batches, trusted_proxies
@@ -36,9 +37,17 @@ def _cautions(job: Job) -> Iterator[Block]:
 def _evaluate(file: LabelledFile, models: Sequence[Model], site: Site, proxies: Sequence[Network]) -> Outcome:
     engine, activity = Engine(models, site, supplies=[RequestBatch.input]), Activity()
     said: list[Notice] = []
+    first_seen_s: dict[str, float] = {}
     for batch in log_batches(file.path, proxies):
+        for client, time_s in zip(batch.columns.clients, batch.times_s.tolist(), strict=True) if file.attacks else ():
+            first_seen_s.setdefault(client, time_s)
         activity.add(batch.times_s)
         said += notices(engine.score(batch))
-    # A log does not say which server was asked.
-    attacks = tuple(replace(attack, targets=()) for attack in file.attacks)
+    attacks = tuple(_as_logged(attack, first_seen_s) for attack in file.attacks)
     return judge(replace(file, attacks=attacks), said + notices(engine.finish()), activity)
+
+
+def _as_logged(attack: Attack, first_seen_s: dict[str, float]) -> Attack:
+    """A log does not say which server was asked, and no attack starts before its sources' first request."""
+    times_s = [time_s for client, time_s in first_seen_s.items() if names_one_of(address_of(client), attack.sources)]
+    return replace(attack, targets=(), start_s=max(attack.start_s, min(times_s, default=attack.start_s)))

@@ -37,9 +37,11 @@ def read_requests(paths: list[Path], reading: Reading) -> pd.DataFrame | None:
     if logs := [path for path in paths if holds_logs(path)]:
         if reading.input not in (None, "request"):
             raise InputError(
-                f"{logs[0]} is about web requests, which a model whose input is {reading.input} cannot read"
+                f"{logs[0]} is about web requests, and the model's input is {reading.input}: "
+                "use one whose input is request, such as `quickthorn calibrate LOG` makes"
             )
         frame = _from_logs(labelled_files(paths), proxies)
+        _split_by_client(frame, reading)
     elif reading.input in (None, "request") and all(map(_may_hold_requests, paths)):
         table = read_tables(paths)
         layout = layout_of(tuple(name for name, column in table.items() if is_text(column) or _is_measure(name)))
@@ -88,11 +90,15 @@ def _from_logs(files: Sequence[LabelledFile], proxies: Sequence[Network]) -> pd.
             parts.append(part.assign(**{LABEL: _labels(part, file, rest)}))
     if not parts:
         raise InputError(f"{files[0].path} holds no request")
-    frame = pd.concat(parts, ignore_index=True)
-    # One client's requests share its history, so they must not lie on both sides of a split.
+    return pd.concat(parts, ignore_index=True)
+
+
+def _split_by_client(frame: pd.DataFrame, reading: Reading) -> None:
+    """One client's requests share its history, so they should not lie on both sides of a split."""
     if frame[CLIENT].groupby(frame[LABEL].dropna() == BENIGN).nunique().min() > 1:
         frame.attrs["group"] = CLIENT
-    return frame
+    elif getattr(reading, "folds", 0) and not (reading.group or reading.time):
+        log.warning("With one attacker or one benign client, the folds cannot go by client, so the scores flatter")
 
 
 def _labels(frame: pd.DataFrame, file: LabelledFile, rest: str | None) -> pd.Series:

@@ -15,6 +15,7 @@ from quickthorn_compile.learners.training import Job, train_bundle
 from quickthorn_compile.study.plan import Experiment, plan_study
 from quickthorn_compile.study.splits import make_folds
 from tests.support.access_logs import ATTACKER, START_S, everyday, opened, scan, text, write
+from tests.support.site_bundle import calibrated
 
 STUDY = Path(__file__).parents[3] / "configs" / "paper-003-web-requests.yaml"
 LABELS = f"""
@@ -70,6 +71,14 @@ def test_a_model_trained_on_logs_runs_and_is_evaluated(labels, tmp_path):
     assert (figures["detection"]["found"], figures["false_alarms"]["incidents"]) == (1, 0)
     with pytest.raises(InputError, match="web requests"):
         evaluate([labels], ["default"])
+
+
+def test_a_delay_counts_from_the_attacker_s_first_request(tmp_path):
+    bundle = calibrated(write(tmp_path / "normal.log", everyday()), tmp_path)
+    write(tmp_path / "attacked.log", everyday() + scan(start_s=START_S + 1000))
+    labels = tmp_path / "labels.yaml"
+    labels.write_text(f"logs: [{{file: attacked.log, attacks: [{{kind: scan, sources: [{ATTACKER}]}}]}}]")
+    assert json.loads(evaluate([labels], [str(bundle)], as_json=True))["detection"]["median_delay_s"] == 0
 
 
 def test_a_private_model_gets_no_feature_that_spans_requests(labels):
