@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from quickthorn.alert import Severity
+from quickthorn.alert import Device, Severity
 from quickthorn.batch import Finding
 from quickthorn.incidents.flagging import Flag
 from quickthorn.site import Site
@@ -33,8 +33,8 @@ class Incident:
     view: Flag
     """The latest account of the attack as a whole."""
     kinds: deque[str] = field(default_factory=lambda: deque(maxlen=NAMING_SECONDS))
-    sources: set[str] = field(default_factory=set)
-    """The first few single sources."""
+    sources: dict[str, Finding] = field(default_factory=dict)
+    """The first few single sources, and what each was first seen to do."""
     targets: set[str] = field(default_factory=set)
     held_back: bool = False
     messages: int = 0
@@ -95,7 +95,7 @@ class Incident:
 
     def note(self, finding: Finding) -> None:
         if finding.src_ip is not None and len(self.sources) < MAX_SOURCES:
-            self.sources.add(finding.src_ip)
+            self.sources.setdefault(finding.src_ip, finding)
         if finding.dest_ip is not None and len(self.targets) < MAX_SOURCES:
             self.targets.add(finding.dest_ip)
 
@@ -133,8 +133,9 @@ def without_outvoted(flags: list[Flag]) -> list[Flag]:
     return [flag for flag in flags if lead[_ends(flag.finding)] * (1 if flag.kind in DENIAL_KINDS else -1) >= 0]
 
 
-def severity(kind: str, attacker_is_ours: bool) -> Severity:
+def severity(kind: str, device: Device | None) -> Severity:
     """An attack from one of our own devices means that it has been taken over, which is worse than being probed."""
+    attacker_is_ours = device is not None and device.role == "attacker"
     if kind in DENIAL_KINDS or (kind == "brute_force" and attacker_is_ours):
         return "high"
     return "low" if kind == "anomaly" or (kind == "scan" and not attacker_is_ours) else "medium"

@@ -168,6 +168,7 @@ class Tracker:
         incident.messages += 1
         incident.published_s, incident.published_kind = time_s, incident.view.kind
         view, finding = incident.view, incident.view.finding
+        device = self._device(finding) or self._one_attacker(incident)
         evidence = dict(finding.evidence)
         if len(incident.sources) > 1:
             evidence["some_sources"] = " ".join(sorted(incident.sources))
@@ -179,7 +180,7 @@ class Tracker:
             time=_timestamp(time_s),
             started=_timestamp(incident.started_s),
             kind=view.kind,
-            severity=self._severity(view),
+            severity=severity(view.kind, device),
             score=round(view.score, 4),
             model=view.model,
             src_ip=finding.src_ip,
@@ -187,7 +188,7 @@ class Tracker:
             src_port=finding.src_port,
             dest_port=finding.dest_port,
             proto=finding.proto,
-            device=self._device(finding),
+            device=device,
             summary=finding.summary,
             evidence=evidence,
             source_verified=finding.source_verified,
@@ -196,8 +197,7 @@ class Tracker:
         )
 
     def _severity(self, flag: Flag) -> Severity:
-        device = self._device(flag.finding)
-        return severity(flag.kind, device is not None and device.role == "attacker")
+        return severity(flag.kind, self._device(flag.finding))
 
     def _attacker(self, finding: Finding) -> str | None:
         """Many sources behind one MAC are the Internet behind a router if the target is here, and else are forged."""
@@ -207,6 +207,13 @@ class Tracker:
         # A home's IPv6 addresses are public, and a replay does not know them. Their own MACs give them away.
         is_here = target is not None and (self.site.is_home(target) or (":" in target and finding.dest_mac is not None))
         return None if is_here else finding.forger_ip
+
+    def _one_attacker(self, incident: Incident) -> Device | None:
+        """Where several devices of ours attack an outside host together, the owner needs one to start with."""
+        if incident.view.finding.src_ip is not None:
+            return None
+        senders = (finding for finding in incident.sources.values() if finding.src_mac and not finding.replies)
+        return next(filter(None, map(self._device, senders)), None)
 
     def _device(self, finding: Finding) -> Device | None:
         """Our attacker if there is one, since that is the device to unplug; else our victim."""

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 from quickthorn.alert import Evidence
 from quickthorn.batch import Finding
 from quickthorn.meter.host_features import COUNTS, HORIZONS
-from quickthorn.meter.records import TCP, UDP, address_text, mac_text, protocol_name
+from quickthorn.meter.records import ARP, ICMP, ICMP6, TCP, UDP, address_text, mac_text, protocol_name
 from quickthorn.meter.stations import Stations
+from quickthorn.text import counted
 
 REPLY_SERVICE = 1 << 24
 LONG_AGO_S = 1200
@@ -33,6 +34,7 @@ class Traffic(NamedTuple):
     source: str
     target: str
     service: str
+    proto: int | None
     reflected_port: int | None
     counts: dict[str, int]
     held: int
@@ -49,9 +51,10 @@ def describe_window(window: Any, kind: str, stations: Stations) -> Finding:
     forger_ip = stations.claimed_address(sender.lo) if sender and not src else None
     carried = src._replace(detail=sender.lo) if src and sender else None  # by most frames, not by the latest
     traffic = Traffic(
-        source=src_ip or (f"{counts['peers']:,} hosts" if dest_ip and counts["peers"] > 1 else "several hosts"),
-        target=dest_ip or (f"{counts['peers']:,} hosts" if src_ip and counts["peers"] > 1 else "several hosts"),
+        source=src_ip or _several(counts["peers"] if dest_ip else 0, "addresses"),  # which may be forged
+        target=dest_ip or _several(counts["peers"] if src_ip else 0, "hosts"),
         service=_service_text(None if reflected else port, proto.lo if proto else None, counts["ports"]),
+        proto=proto.lo if proto else None,
         reflected_port=port if reflected else None,
         counts=counts,
         held=round(float(window["levels"]["held"])),
@@ -119,51 +122,67 @@ def _service_text(port: int | None, proto: int | None, ports: int) -> str:
         return f"port {port}"
     if proto is not None and proto not in (TCP, UDP):
         return f"protocol {proto}" if protocol_name(proto).isdigit() else protocol_name(proto)
-    return f"{ports:,} ports" if ports > 1 else "several ports"
+    return _several(ports, "ports")
+
+
+def _several(count: int, plural: str) -> str:
+    """A window opens at a key's second flow, so a count can be one low. That would show in a small one."""
+    return f"{count:,} {plural}" if count > 4 else f"several {plural}"
 
 
 def _size(size_bytes: int) -> str:
+    if size_bytes < 1e3:
+        return counted(size_bytes, "byte")
     return f"{size_bytes / 1e6:,.1f} MB" if size_bytes >= 1e6 else f"{size_bytes / 1e3:,.0f} kB"
 
 
 def _scan(t: Traffic) -> str:
-    answered = max(t.counts["flows"] - t.counts["unproven"], 0)
-    outcome = f"{answered:,} got through" if answered else "none got through"
-    return f"{t.source} tried {t.service} on {t.target} in {t.span}; {outcome}"
+    """A probe that finds a TCP port open and then lets go makes no connection, so nothing is said of open ports."""
+    proven = max(t.counts["flows"] - t.counts["unproven"], 0)
+    if t.proto == ARP:
+        return f"{t.source} searched the local network for {t.target} in {t.span}"
+    attempt = f"tried {t.service} on"
+    if t.proto in (ICMP, ICMP6) and t.counts["echoes"] > t.counts["flows"] / 2:
+        attempt = "pinged"
+    outcome = f"made {counted(proven, 'connection')}" if t.proto == TCP else f"got {counted(proven, 'answer')}"
+    return f"{t.source} {attempt} {t.target} in {t.span}" + (f", and {outcome}" if proven else "")
 
 
 def _flood(t: Traffic) -> str:
     amounts = {
-        "SYN packets": t.counts["syns"] - t.counts["sessions"],
-        "pings": t.counts["echoes"],
-        "connections": t.counts["sessions"],
-        "packets": max(t.counts["loose_packets"] - t.counts["syns"] - t.counts["echoes"], t.counts["datagrams"]),
-        "requests": max(t.counts["requests"], t.counts["pushes"]),
+        "packet": max(t.counts["loose_packets"] - t.counts["syns"] - t.counts["echoes"], t.counts["datagrams"]),
+        "SYN packet": t.counts["syns"] - t.counts["sessions"],
+        "ping": t.counts["echoes"],
+        "connection": t.counts["sessions"],
+        "request": max(t.counts["requests"], t.counts["pushes"]),
     }
     what = max(amounts, key=amounts.__getitem__)
-    where = f" on {t.service}" if "port" in t.service else ""
-    return f"{t.source} sent {t.target} {amounts[what]:,} {what}{where} in {t.span}"
+    where = f" on {t.service}" if "port" in t.service and t.reflected_port is None else ""
+    return f"{t.source} flooded {t.target}{where} with {counted(amounts[what], what)} in {t.span}"
 
 
 def _amplification(t: Traffic) -> str:
     port = f" from port {t.reflected_port}" if t.reflected_port is not None else ""
-    amount = f"{max(t.counts['loose_packets'], t.counts['datagrams']):,} packets ({_size(t.counts['sent_bytes'])})"
-    return f"{t.source} sent {t.target} {amount} of unrequested answers{port} in {t.span}"
+    amount = counted(max(t.counts["loose_packets"], t.counts["datagrams"]), "unrequested answer")
+    return f"{t.source} flooded {t.target} with {amount}{port} ({_size(t.counts['sent_bytes'])}) in {t.span}"
 
 
 def _slow_dos(t: Traffic) -> str:
-    return f"{t.source} held {max(t.held, 1):,} connections open to {t.service} on {t.target}"
+    """Connections that began before the capture, or whose handshake was not seen, are not counted as held."""
+    held = f"{_several(t.held, 'connections')} open"
+    return f"{t.source} held {held} to {t.service} on {t.target}, as if to leave none for others"
 
 
 def _brute_force(t: Traffic) -> str:
-    connections = max(t.counts["sessions"], t.counts["flows"])
-    where = f"{t.service} on {t.target}"
-    return f"{t.source} made {connections:,} short connections to {where} in {t.span}, as if guessing passwords"
+    connections = counted(max(t.counts["sessions"], t.counts["flows"], 1), "short connection")
+    return f"{t.source} made {connections} to {t.service} on {t.target} in {t.span}, as if guessing passwords"
 
 
 def _other(t: Traffic) -> str:
-    amount = f"{t.counts['flows']:,} new flows and {_size(t.counts['sent_bytes'])}"
-    return f"{t.source} sent {t.target} unusual traffic on {t.service}: {amount} in {t.span}"
+    amount = _size(t.counts["sent_bytes"])
+    if t.counts["flows"]:
+        amount += f" in {counted(t.counts['flows'], 'new flow')}"
+    return f"{t.source} sent unusual traffic to {t.target} on {t.service}: {amount} within {t.span}"
 
 
 _SENTENCES = {

@@ -163,6 +163,13 @@ def test_whose_device_it_is(flagged, device, severity):
     assert (alert.device and (alert.device.ip, alert.device.role), alert.severity) == (device, severity)
 
 
+def test_of_our_devices_that_flood_a_stranger_together_one_is_named():
+    bots = [flags([0], "flood", bot, VICTIM, src_mac=f"{MAC[:-1]}{n}") for n, bot in enumerate((CAMERA, PLUG))]
+    alert = track(flags([0], "flood", None, VICTIM, weight=2), *bots)[0]
+    assert (alert.src_ip, alert.device.ip, alert.device.role) == (None, CAMERA, "attacker")
+    assert alert.evidence["some_sources"] == f"{CAMERA} {PLUG}"
+
+
 def test_a_name_follows_the_mac_before_the_address():
     alert = track(flags([0], "scan", CAMERA, NAS, src_mac=MAC), names={MAC: "camera", CAMERA: "an old lease"})[0]
     assert alert.device.name == "camera"
