@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from quickthorn.model import load_model
 
 __all__ = ["InputError", "load_model", "read_flows"]
+__version__ = "0.1.0"
 
 _HOMES = {"InputError": "errors", "load_model": "model", "read_flows": "flow_export"}
 

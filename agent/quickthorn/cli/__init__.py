@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import typer
 
+from quickthorn import __version__
 from quickthorn.errors import InputError, QuickthornError
 from quickthorn.text import printable
 
@@ -65,9 +66,7 @@ def _fail(message: str, status: int) -> NoReturn:
 def main() -> None:
     wanted = sys.argv[1] if len(sys.argv) > 1 else ""
     if wanted == "--version":
-        from importlib.metadata import version
-
-        print("quickthorn", version("quickthorn"))
+        print("quickthorn", __version__)
         return
     if wanted in GATEWAY_COMMANDS:
         # The gateway does no linear algebra, and OpenBLAS would start a spinning thread per core.

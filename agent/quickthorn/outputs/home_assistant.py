@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Any
 
 import msgspec
 
+from quickthorn import __version__
 from quickthorn.alert import KINDS, Alert
 from quickthorn.errors import InputError
 from quickthorn.outputs.connection import Message
@@ -59,10 +59,10 @@ class HomeAssistant(Plugin):
         self._agent.publish(self._agent.topic("attack"), b"ON" if self._agent.open_incidents else b"OFF", retain=True)
 
     def _discovery(self) -> dict[str, Any]:
-        release = version("quickthorn")
+        name = f"Quickthorn {self._agent.gateway}"
         return {
-            "device": {"identifiers": [self._id], "name": f"Quickthorn {self._agent.gateway}", "sw_version": release},
-            "origin": {"name": "Quickthorn", "sw_version": release},
+            "device": {"identifiers": [self._id], "name": name, "sw_version": __version__},
+            "origin": {"name": "Quickthorn", "sw_version": __version__},
             "availability_topic": self._agent.topic("status"),
             "qos": 1,
             "components": {key: part | {"unique_id": f"{self._id}_{key}"} for key, part in self._components().items()},
