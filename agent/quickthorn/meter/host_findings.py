@@ -164,7 +164,8 @@ def _flood(t: Traffic) -> str:
 def _amplification(t: Traffic) -> str:
     port = f" from port {t.reflected_port}" if t.reflected_port is not None else ""
     amount = counted(max(t.counts["loose_packets"], t.counts["datagrams"]), "unrequested answer")
-    return f"{t.source} flooded {t.target} with {amount}{port} ({_size(t.counts['sent_bytes'])}) in {t.span}"
+    size = f" ({_size(t.counts['sent_bytes'])})" if t.counts["sent_bytes"] else ""
+    return f"{t.source} flooded {t.target} with {amount}{port}{size} in {t.span}"
 
 
 def _slow_dos(t: Traffic) -> str:

@@ -3,7 +3,6 @@
 import gzip
 import logging
 import os
-import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -22,6 +21,7 @@ from quickthorn.text import counted, printable
 log = logging.getLogger(__name__)
 
 BUFFER_BYTES = 1 << 18
+STDIN = 0
 GZIP_FIRST_BYTE = b"\x1f"
 
 
@@ -38,7 +38,7 @@ class Capture:
         self._decoder = Decoder(self._buffer)
         with ExitStack() as stack:
             try:
-                self._file = stack.enter_context(open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped))
+                self._file = stack.enter_context(open(STDIN if piped else path, "rb", closefd=not piped))
             except OSError as error:
                 raise InputError(f"cannot read {self.name}: {error.strerror}") from None
             self._size_bytes = os.fstat(self._file.fileno()).st_size if self._file.seekable() else 0

@@ -50,6 +50,10 @@ def test_standard_input(cli, written, pack):
         assert ",192.168.1.5,192.168.1.9,40000,80,6,3,120," in cli("flows", "-r", "-", stdin=file).stdout
 
 
+def test_closed_standard_input_gets_one_line(cli):
+    assert "standard input" in cli("flows", "-r", "-", preexec_fn=lambda: os.close(0), status=2).stderr
+
+
 @pytest.mark.parametrize("content", [pcap([(1, FRAME)] * 3), pcapng([1], [(0, 1, FRAME)] * 3)], ids=["pcap", "pcapng"])
 def test_a_cut_capture_gives_its_whole_packets_and_a_warning(written, caplog, content):
     assert len(read_packets(written(content[:-9]))) == 2
