@@ -44,6 +44,9 @@ class Corpus:
     def models(self, network: str) -> list[Model]:
         return _models(self.bundles[network])
 
+    def by_fold(self, captures: list[LabelledTraffic]) -> dict[Path, list[LabelledTraffic]]:
+        return {path: [c for c in captures if self.bundles[c.network] == path] for path in self.bundles.values()}
+
     def judge(self, traffic: Iterable[LabelledTraffic]) -> list[Outcome]:
         return evaluate_traffic(traffic, self.models, limits=())
 
@@ -72,9 +75,7 @@ def damaged(corpus: Corpus) -> None:
     for label, change in changes.items():
         after = corpus.judge(capture._replace(packets=change(capture.packets)) for capture in corpus.benign)
         rows.append(_added(label, after, before))
-    folds: dict[Path, list[LabelledTraffic]] = {}
-    for capture in corpus.benign:
-        folds.setdefault(corpus.bundles[capture.network], []).append(capture)
+    folds = {path: group for path, group in corpus.by_fold(corpus.benign).items() if group}
     crowds = (
         LabelledTraffic(path.name, group[0].network, transforms.one_network(capture.packets for capture in group))
         for path, group in folds.items()
@@ -100,7 +101,7 @@ def heavy(corpus: Corpus) -> None:
         report = summarise(corpus.judge(scenarios({name: family})))
         kinds = {incident.kind for file in report.files for incident in file.others}
         rows.append([name, f"{sum(f.packets for f in report.files):,}", report.false_alarms.incidents, _listed(kinds)])
-    print_table("Synthetic benign shapes that training never saw", ["Shape", "Packets", "False incidents", "As"], rows)
+    print_table("Synthetic benign shapes that no model trains on", ["Shape", "Packets", "False incidents", "As"], rows)
 
 
 def _overlays(
@@ -109,16 +110,19 @@ def _overlays(
     rng = np.random.default_rng(0)
     for attack in attacks:
         others = [capture for capture in backgrounds if capture.network != attack.network]
+        if not others:
+            raise SystemExit(f"the fold of {attack.network} has no other network's benign traffic: use fewer folds")
         weights = np.array([len(capture.packets) for capture in others])
         background = others[rng.choice(len(others), p=weights / weights.sum())]
         yield transforms.overlay(attack, background.packets, rng, role=role)
 
 
 def overlaid(corpus: Corpus) -> None:
+    """The backgrounds come from the attack's own fold, so that the model has seen neither."""
     rows = [_found("alone", corpus.judge(corpus.attacks))]
-    rows += [
-        _found(label, corpus.judge(_overlays(corpus.attacks, corpus.benign, role))) for label, role in ROLES.items()
-    ]
+    for label, role in ROLES.items():
+        folds = zip(corpus.by_fold(corpus.attacks).values(), corpus.by_fold(corpus.benign).values(), strict=True)
+        rows.append(_found(label, corpus.judge(each for fold in folds for each in _overlays(*fold, role))))
     print_table("Real attacks laid over another network's benign traffic", ["Attack", "Found", "Missed"], rows)
 
 

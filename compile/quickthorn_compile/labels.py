@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from ipaddress import ip_address
+from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -147,7 +148,11 @@ def read_labels(path: str | Path) -> list[LabelledFile]:
 def labelled_files(paths: Sequence[Path]) -> list[LabelledFile]:
     """What the labels files among the paths list. Any other path stands for itself, as a benign file."""
     listed = [read_labels(p) if is_labels_file(p) else [LabelledFile(str(p), "unlabelled", p)] for p in paths]
-    return [file for files in listed for file in files]
+    found: dict[Path, LabelledFile] = {}
+    for file in chain.from_iterable(listed):
+        if found.setdefault(file.path.resolve(), file) is not file:
+            raise InputError(f"{file.path} is given twice, by name or in a labels file: give it once")
+    return list(found.values())
 
 
 def _kind(text: str) -> str:

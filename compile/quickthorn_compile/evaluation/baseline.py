@@ -75,5 +75,5 @@ class RateRule:
             if (key := (second // 10, hi, lo, end)) not in said:
                 address = address_text(hi, lo)
                 ends = (address, None) if end == "src" else (None, address)
-                said[key] = Notice(str(incident), second + 1.0, "flood", *ends)
+                said[key] = Notice(str(incident), second + 1.0, "", *ends)
         return list(said.values())

@@ -24,6 +24,7 @@ class Notice(NamedTuple):
     incident: str
     time_s: float
     kind: str
+    """Empty for a detector that names none."""
     src_ip: str | None
     dest_ip: str | None
     summary: str = ""
@@ -70,15 +71,15 @@ class Activity:
         self.count = 0
         self.active_s = 0.0
         self.first_s = math.inf
-        self._last_s = -math.inf
+        self.last_s = -math.inf
 
     def add(self, times_s: NDArray[np.float64]) -> None:
         if len(times_s):
-            gaps_s = np.diff(times_s, prepend=self._last_s)
+            gaps_s = np.diff(times_s, prepend=self.last_s)
             # Small steps back cancel the steps forward that follow them.
             self.active_s = max(0, self.active_s + float(gaps_s[np.abs(gaps_s) <= SILENCE_S].sum()))
             self.count += len(times_s)
-            self.first_s, self._last_s = min(self.first_s, float(times_s.min())), float(times_s[-1])
+            self.first_s, self.last_s = min(self.first_s, float(times_s.min())), float(times_s[-1])
 
 
 def notices(alerts: Iterable[Alert]) -> list[Notice]:
@@ -90,7 +91,7 @@ def notices(alerts: Iterable[Alert]) -> list[Notice]:
 
 def judge(file: LabelledFile | LabelledTraffic, said: Sequence[Notice], activity: Activity) -> Outcome:
     """`said` is in the order in which it was said."""
-    matches = [[notice for notice in said if _names(notice, attack)] for attack in file.attacks]
+    matches = [_finding(attack, file.attacks, said) for attack in file.attacks]
     verdicts = tuple(_verdict(*pair, activity.first_s) for pair in zip(file.attacks, matches, strict=True))
     explained = {notice.incident for matching in matches for notice in matching}
     others: dict[str, Incident] = {}
@@ -98,6 +99,17 @@ def judge(file: LabelledFile | LabelledTraffic, said: Sequence[Notice], activity
         if notice.incident not in explained:
             others.setdefault(notice.incident, Incident(notice.time_s, notice.kind, notice.summary))
     return Outcome(file.name, file.network, activity.count, activity.active_s, verdicts, tuple(others.values()))
+
+
+def _finding(attack: Attack, attacks: Sequence[Attack], said: Sequence[Notice]) -> list[Notice]:
+    """An alert of another kind is about something else if its incident is older, or if it fits another attack."""
+    older = {notice.incident for notice in said if notice.time_s < attack.start_s - ROUNDING_S}
+
+    def is_about_something_else(notice: Notice) -> bool:
+        fitting = (other for other in attacks if other.kind == notice.kind and _names(notice, other))
+        return notice.kind not in (attack.kind, "") and (notice.incident in older or any(fitting))
+
+    return [notice for notice in said if _names(notice, attack) and not is_about_something_else(notice)]
 
 
 def _names(notice: Notice, attack: Attack) -> bool:

@@ -92,6 +92,8 @@ def _evaluate(
         if rule:
             rule.feed(packets)
         said[""] += notices(engine.feed(packets))
+    if activity.count:  # a gateway would have waited for the second to end, as the rate rule does
+        said[""] += notices(engine.advance(math.floor(activity.last_s) + 1))
     for name, each in ({"": engine} | others).items():
         said[name] += notices(each.finish())
     if rule:

@@ -3,8 +3,10 @@ import json
 import pytest
 
 from quickthorn.config.values import parse_network
+from quickthorn.model import load_models
 from quickthorn.synthetic import home_network, write_capture
-from quickthorn_compile.labels import within
+from quickthorn_compile.evaluation import evaluate_traffic
+from quickthorn_compile.labels import Attack, LabelledTraffic, within
 from tests.support.rule_model import build_rule_bundle
 
 LABELS = """\
@@ -57,6 +59,13 @@ def test_it_judges_the_alerts_that_run_prints(cli, folder, figures):
     assert json.loads(printed[0])["summary"] == figures["files"][0]["verdicts"][0]["summary"]
 
 
+def test_a_capture_that_stops_within_a_second_is_not_judged_sooner_for_it(folder):
+    packets = home_network(start_s=1000)
+    cut = LabelledTraffic("", "", packets[packets["time_ns"] < 1030.9e9], (Attack("scan", 1030),))
+    (outcome,) = evaluate_traffic([cut], lambda _: load_models(folder / "rule.qtm"), limits=())
+    assert outcome.verdicts[0].delay_s == 1
+
+
 def test_the_page_has_the_curve_and_keeps_names_as_text(folder, figures):
     page = (folder / "report.html").read_text()
     assert "False incidents a busy day" in page
@@ -80,7 +89,12 @@ def test_a_bare_capture_is_benign_and_a_config_can_ignore_its_scanner(cli, folde
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [(["absent.yaml"], "absent.yaml"), (["labels.yaml", "--html", "sweep.pcap"], "sweep.pcap")],
+    [
+        (["absent.yaml"], "absent.yaml"),
+        (["labels.yaml", "--html", "sweep.pcap"], "sweep.pcap"),
+        (["--html", "sweep.pcap", "download.pcap"], "would be lost"),
+        (["labels.yaml", "sweep.pcap"], "given twice"),
+    ],
 )
 def test_bad_arguments_get_one_line(cli, folder, arguments, cause):
     (line,) = cli("evaluate", *arguments, "--model", "rule.qtm", cwd=folder, status=2).stderr.splitlines()

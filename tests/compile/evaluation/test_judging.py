@@ -53,6 +53,19 @@ def test_kind_and_delay_are_the_first_alerts_and_incidents_count_once():
     assert (verdict.named_kind, verdict.delay_s, verdict.incidents) == ("flood", 2, 2)
 
 
+def test_an_older_incident_of_another_kind_does_not_find_the_attack():
+    before, during = (Notice("1", time_s, "flood", "10.0.0.1", None) for time_s in (50, 101))
+    assert not outcome(before, during).verdicts[0].found
+    assert outcome(before, during._replace(kind="scan")).verdicts[0].found
+    assert outcome(before._replace(kind=""), during._replace(kind="")).verdicts[0].found
+
+
+def test_the_alert_for_the_next_attack_does_not_find_the_one_before():
+    attacks = (SCAN, Attack("flood", 130, 140, SCAN.sources))
+    judged = outcome(Notice("1", 131, "flood", "10.0.0.1", None), attacks=attacks)
+    assert [verdict.found for verdict in judged.verdicts] == [False, True]
+
+
 def test_only_benign_files_have_false_incidents_and_quiet_networks_are_set_apart():
     stray = Notice("1", 5, "flood", None, "10.7.7.7", "a \x1b[2J flood")
     busy = outcome(stray, stray, attacks=(), network="busy", times_s=np.arange(43_201))
