@@ -122,6 +122,8 @@ def _check_header(file: BinaryIO, path: Path) -> None:
 def _frames(file: BinaryIO) -> Iterator[bytes]:
     while len(prefix := file.read(_LENGTH.size)) == _LENGTH.size:
         (length,) = _LENGTH.unpack(prefix)
+        start = file.tell()
         if not 0 < length <= MAX_PERIOD_BYTES or len(frame := file.read(length)) < length:
+            log.warning("%s is cut off or damaged near byte %d; the rest is lost", printable(file.name), start)
             return
         yield frame

@@ -89,6 +89,13 @@ def test_a_later_run_appends_after_a_cut_off_period(home, recording, tmp_path):
     assert list(read_recording(tmp_path / "a.rec")) == [*home[0][:-1], home[0][0]]
 
 
+def test_damage_that_hides_the_later_periods_is_reported(recording, tmp_path, caplog):
+    header, _, periods = recording.read_bytes().partition(b"\n")
+    (tmp_path / "a.rec").write_bytes(header + b"\n" + bytes(4) + periods[4:])
+    assert list(read_recording(tmp_path / "a.rec")) == []
+    assert "the rest is lost" in caplog.text
+
+
 def test_the_file_stops_at_its_limit_and_says_so_once(home, tmp_path, caplog):
     with caplog.at_level(logging.WARNING):
         writer = write(tmp_path / "a.rec", home[0] * 5, max_bytes=30_000)

@@ -61,29 +61,32 @@ def calibrate_hosts(
 ) -> list[ModelSource]:
     """`sources` and `models` are the same bundle. `trust` takes all that was flagged for false alarms."""
     index = host_detector(models)
-    model, periods = models[index], sorted(periods, key=lambda period: period.start_s)
-    _check(periods, model)
+    model, periods = models[index], _usable(periods, models[index])
     episodes = find_episodes(periods, model)
     attacks, false_alarms = ([], episodes) if trust else split_episodes(episodes)
     _list(logging.WARNING, "This traffic seems to hold an attack", attacks)
     if attacks:
         log.warning("That is neither quieted nor learned as normal. If you know it to be harmless, add --trust")
+    if not episodes:
+        log.info("%s has no false alarm to quiet in this traffic", model.label)
     quieted = _quieted(sources[index], model, false_alarms)
     clean = [period for period in periods if not any(_taints(attack, period) for attack in attacks)]
-    return [*sources[:index], quieted, *sources[index + 1 :], *_normal(clean)]
+    return [*sources[:index], quieted, *sources[index + 1 :], *_normal(clean, _seconds(periods))]
 
 
-def _check(periods: Sequence[Period], model: Model) -> None:
+def _usable(periods: Sequence[Period], model: Model) -> list[Period]:
+    """In order of time. A recording that went on across an upgrade starts with periods of other features."""
     if not periods:
         raise InputError("there is too little traffic to calibrate from: capture or record some hours of a normal day")
-    for period in periods:
-        for name in (*model.features, *normal.FEATURES):
-            if period.features.get(name, -1) != FEATURES["host"].get(name):
-                raise InputError(
-                    f"the recording is from a release that lacks {name} or defines it otherwise: record again"
-                )
-    if any(period.model != model.label for period in periods):
+    needed = {name: FEATURES["host"].get(name) for name in (*model.features, *normal.FEATURES)}
+    usable = [period for period in periods if needed.items() <= period.features.items()]
+    if not usable:
+        raise InputError("the recording is from a release with other features: record again")
+    if len(usable) < len(periods):
+        log.warning("Leaving out what a release with other features recorded")
+    if any(period.model != model.label for period in usable):
         log.warning("The recording notes what another model flagged, so some false alarms of %s may stay", model.label)
+    return sorted(usable, key=lambda period: period.start_s)
 
 
 def _taints(attack: Episode, period: Period) -> bool:
@@ -101,7 +104,6 @@ def _list(level: int, heading: str, episodes: Sequence[Episode]) -> None:
 
 def _quieted(source: ModelSource, model: Model, false_alarms: list[Episode]) -> ModelSource:
     if not false_alarms:
-        log.info("%s has no false alarm to quiet in this traffic", model.label)
         return source
     if source.preprocessing or model.spec.classes[0] != BENIGN or not quieting.can_be_quieted(source.model):
         _list(logging.WARNING, "Not quieted, since only boosted trees with one score can be", false_alarms)
@@ -125,12 +127,17 @@ def _stretch(period: Period) -> normal.Stretch:
     return normal.Stretch(np.concatenate([ordinary, extreme]), weights)
 
 
-def _normal(periods: Sequence[Period]) -> list[ModelSource]:
-    if not periods:
-        log.warning("No traffic is left to learn the site's normal from, so the bundle will raise no `anomaly`")
-        return []
+def _seconds(periods: Sequence[Period]) -> float:
     gaps_s = [max(0, later.start_s - period.end_s) for period, later in pairwise(periods)]
-    seconds = sum(period.end_s - period.start_s for period in periods) + sum(gap for gap in gaps_s if gap <= SILENCE_S)
+    return sum(period.end_s - period.start_s for period in periods) + sum(gap for gap in gaps_s if gap <= SILENCE_S)
+
+
+def _normal(periods: Sequence[Period], given_s: float) -> list[ModelSource]:
+    """The scraps between attacks would make the site's everyday traffic an anomaly."""
+    seconds = _seconds(periods)
+    if not periods or seconds < min(given_s / 2, ADVISED_S):
+        log.warning("Too little traffic is left to learn the site's normal, so the bundle will raise no `anomaly`")
+        return []
     span = f"{seconds / 3600:.1f} hours" if seconds >= 3600 else f"{seconds / 60:.1f} minutes"
     fitted = normal.fit_normal([_stretch(period) for period in periods], seconds)
     log.info("Learned the site's normal from %s of traffic", span)

@@ -1,14 +1,17 @@
 import json
 import logging
+import shutil
 from itertools import combinations
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from quickthorn.errors import InputError
 from quickthorn.model import load_models
+from quickthorn.shipped import bundle_path
 from quickthorn.synthetic import home_network, write_capture
 from quickthorn.synthetic.flows import DOWN, UP, dialogue, events, make_flows, merged
 from quickthorn.synthetic.hosts import hosts, internet, numbered
@@ -114,6 +117,20 @@ def test_what_the_model_is_sure_of_is_quieted_only_on_the_owners_word(base):
     assert incidents(trusting, syn_scan(HUB, 200)) == [("scan", HUB)]
 
 
+def test_no_normal_is_learned_from_the_scraps_between_attacks(base):
+    scans = [syn_scan("192.168.1.66", 3000, start_s) for start_s in range(200, HOUR_S, 500)]
+    assert calibration.NORMAL_NAME not in [model.spec.name for model in calibrated(base, normal_hour(1), *scans)]
+
+
+def test_a_recording_that_went_on_across_an_upgrade_is_used_from_there(base):
+    models, quiet = load_models(base), normal_hour(1)
+    periods = calibration.sample_traffic([LabelledTraffic("", "", quiet[quiet["proto"] != 1])], models)
+    older = [replace(period, features=dict.fromkeys(period.features, -1)) for period in periods]
+    with pytest.raises(InputError, match="record again"):
+        calibration.calibrate_hosts(older, read_sources(base), models)
+    assert calibration.calibrate_hosts(older + periods, read_sources(base), models)[-1].training["hours"] == 1
+
+
 def test_a_site_bundle_is_not_calibrated_twice(site):
     with pytest.raises(InputError, match="calibrated already"):
         calibration.host_detector(site)
@@ -145,6 +162,7 @@ def test_record_calibrate_and_run_with_the_default_model(cli, tmp_path):
     write_capture(tmp_path / "normal.pcap", quiet[quiet["proto"] != 1])
     write_capture(tmp_path / "attacks.pcap", home_network(), headers_only=True)
     cli("run", "-r", "normal.pcap", "--record", "normal.rec", cwd=tmp_path)
+    shutil.copy(bundle_path("default"), tmp_path / "site.qtm")  # an earlier bundle is replaced
     assert "Learned the site's normal" in cli("calibrate", "normal.rec", "-o", "site.qtm", cwd=tmp_path).stderr
     assert cli("run", "-r", "normal.pcap", "--model", "site.qtm", cwd=tmp_path).stdout == ""
     runs = (cli("run", "-r", "attacks.pcap", "--model", name, cwd=tmp_path) for name in ("default", "site.qtm"))
