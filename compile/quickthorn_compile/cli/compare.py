@@ -8,7 +8,9 @@ from quickthorn_compile.cli import table_options as shared
 
 def compare(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="For report.html and results.json.")],
-    data: Annotated[list[Path] | None, typer.Argument(metavar="[DATA]...", help="Tables, or folders of them.")] = None,
+    data: Annotated[
+        list[Path] | None, typer.Argument(metavar="[DATA]...", help="Tables, access logs, or labelled captures.")
+    ] = None,
     study: Annotated[
         Path | None, typer.Option("--config", "-c", metavar="STUDY", help="A study file. Options override it.")
     ] = None,

@@ -37,7 +37,7 @@ class ModelSource:
     input: Input | None = None
     features: Sequence[str] | None = None
     revisions: Mapping[str, int] | None = None
-    """By default, those of this release's features."""
+    """A feature that is not listed gets this release's."""
     classes: Sequence[str] | None = None
     threshold: float | None = None
     preprocessing: Preprocessing | None = None
@@ -82,7 +82,7 @@ def make_spec(source: ModelSource, fitted: Fitted) -> ModelSpec:
         "name": source.name or fitted.family,
         "input": input_,
         "features": features,
-        "revisions": dict(revisions if source.revisions is None else source.revisions),
+        "revisions": revisions | dict(source.revisions or {}),
         "classes": _classes(source, fitted),
         "threshold": _threshold(source, fitted),
         "preprocessing": source.preprocessing or _category_lookups(fitted),

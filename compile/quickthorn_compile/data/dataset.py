@@ -27,6 +27,8 @@ class Dataset:
     times: NDArray[np.float64] | None = None
     identities: NDArray[np.intp] | None = None
     """Where the features sum up a longer record, such as a web request: a number that identical records share."""
+    revisions: dict[str, int] = field(default_factory=dict)
+    """For features that are named as the agent's flow features are, but measured otherwise."""
     left_out: dict[str, str] = field(default_factory=dict)
     """The table's other columns, each with the reason."""
     notes: tuple[str, ...] = ()

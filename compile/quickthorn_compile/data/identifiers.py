@@ -14,9 +14,10 @@ ADDRESS = "an address"
 TIME = "a time"
 _END = "(src|source|dst|dest|destination|client|server|remote|local)"
 _BY_NAME = {
-    ADDRESS: rf"(ipv[46]_)?({_END}|s|d)_?(ip|addr|mac|oui|host)(_?addr)?(ess)?|(ip|mac)(_?addr(ess)?)?"
+    ADDRESS: rf"(ipv[46]_)?({_END}|s|d)_?(ip|addr|mac|oui|host)(_?addr)?(ess)?(_(dec|int))?"
+    r"|(ip|mac)(_?addr(ess)?)?"
     rf"|(ip|ipv6|eth)_{_END}(_host)?|id_(orig|resp)_h|src|dst",
-    "a source port": r"((l4|tcp|udp)_)?(src|source|client|s)_?port|id_orig_p",
+    "a source port": r"((l4|tcp|udp)_)?(src|source|client|s)_?(transport_)?port|port_(src|source)|src_pt|sp|id_orig_p",
     "a flow id": r"(flow|community|session|conn|connection|request)_?id|uid|uuid|tunnel_parents|tcp_stream",
     "a row index": rf"id|index|idx|no|row(_?(id|number))?|pk_?seq_?id|frame_number|{UNNAMED}(_\d+)*",
     TIME: r"ts|[sl]?time|(.*_)?time_?stamp(_.*)?|date(_?time)?|frame_time(_epoch)?|(first|last)_switched"

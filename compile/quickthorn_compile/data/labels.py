@@ -20,7 +20,7 @@ MAX_CLASSES = 200
 _LABEL_NAME = re.compile(
     r"((detailed|binary|multi|multiclass|sub|attempted|is|true|traffic)_?)?"
     r"(label|class|classification|target|category|cat|attack|anomaly|anomalous|malicious|outcome|y)s?"
-    r"(_?(type|subtype|cat|category|name|label|binary|multi|multiclass|class|family|id|code|encoded|\d+))?"
+    r"(_?(type|subtype|cat|category|name|label|binary|multi|multiclass|class|family|id|code|description|encoded|\d+))?"
 )
 BENIGN_WORD = re.compile(r"(benign|normal|legitimate|legit)(_?traffic)?")
 _BENIGN_PART = re.compile(r"benign|(?<![a-z])normal(?![a-z])")

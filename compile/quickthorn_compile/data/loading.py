@@ -18,6 +18,7 @@ from quickthorn.model.manifest import BENIGN
 from quickthorn.model.preprocessing import Numeric, Preprocessing, category_code
 from quickthorn.model.rows import find_columns
 from quickthorn_compile.data.cells import as_text, is_text, parse_times
+from quickthorn_compile.data.cic_release import cic_revisions
 from quickthorn_compile.data.columns import choose_features
 from quickthorn_compile.data.dataset import Dataset
 from quickthorn_compile.data.files import read_tables
@@ -25,14 +26,14 @@ from quickthorn_compile.data.identifiers import TIME, identifier_numbers
 from quickthorn_compile.data.labels import UNLABELLED, Labels, label_columns, read_labels
 from quickthorn_compile.data.names import find_column, listed
 from quickthorn_compile.data.reading import Reading
-from quickthorn_compile.data_kinds import kind_of
 
-READERS: tuple[str, ...] = ("quickthorn_compile.weblog.frames:read_requests",)
+READERS = ("quickthorn_compile.weblog.frames:read_requests", "quickthorn_compile.data.captures:read_windows")
 """Readers that compute features from other kinds of data, as "module:function", imported on use.
 
 Each takes the paths and the Reading, and gives a data frame of float64 or text columns, or None if the data is not
 of its kind. The frame is then treated as any table is. Its `attrs` may name its "input", the "group" column
-that folds go by unless the user chooses otherwise, and an "identity" column that is equal for identical records.
+that folds go by unless the user chooses otherwise, an "identity" column that is equal for identical records, and a
+"note" for the user.
 """
 
 
@@ -41,8 +42,6 @@ def read_frame(paths: Sequence[Path], reading: Reading | None = None) -> pd.Data
     for reader in READERS:
         if (frame := resolve_name(reader)(list(paths), reading or Reading())) is not None:
             return frame
-    if kind_of(paths) == "captures":
-        raise InputError(f"{paths[0]} is about captures, and a table is needed: `quickthorn flows` writes one")
     return read_tables(paths)
 
 
@@ -72,7 +71,7 @@ def from_frame(
     frame: pd.DataFrame, reading: Reading, name: str, *, seed: int = 0, needs_labels: bool = True
 ) -> Dataset:
     reading = msgspec.structs.replace(reading, group=reading.group or frame.attrs.get("group"))
-    notes = []
+    notes = [frame.attrs["note"]] if "note" in frame.attrs else []
     if needs_labels or reading.label or label_columns(frame):
         labels = read_labels(frame, reading.label, reading.benign)
     else:
@@ -91,6 +90,7 @@ def from_frame(
         groups=pd.factorize(frame[find_column(reading.group, frame.columns)])[0] if reading.group else None,
         times=_times(frame, reading.time, left_out),
         identities=frame[frame.attrs["identity"]].to_numpy() if "identity" in frame.attrs else None,
+        revisions={} if "input" in frame.attrs else cic_revisions(frame),
         left_out=left_out,
     )
     return _choose_rows(data, reading, seed, notes)

@@ -17,6 +17,11 @@ def snake_case(name: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
 
 
+def is_cic_header(names: Iterable[str]) -> bool:
+    known = [cic_name(name) is not None for name in names]
+    return 2 * sum(known) >= len(known)
+
+
 def name_columns(frame: pd.DataFrame) -> pd.DataFrame:
     """Give each column a name of its own, and drop exact repeats and spreadsheet padding.
 
@@ -24,12 +29,11 @@ def name_columns(frame: pd.DataFrame) -> pd.DataFrame:
     "Flow Duration" has other units.
     """
     spellings = [" ".join(str(name).split()) for name in frame.columns]
-    known = [cic_name(name) for name in spellings]
-    is_cic = 2 * sum(map(bool, known)) >= len(known)
+    is_cic = is_cic_header(spellings)
     columns: dict[str, pd.Series] = {}
     taken: dict[str, str] = {}
-    for spelling, cic, (_, column) in zip(spellings, known, frame.items(), strict=True):
-        name = (cic if is_cic else None) or spelling or UNNAMED
+    for spelling, (_, column) in zip(spellings, frame.items(), strict=True):
+        name = (cic_name(spelling) if is_cic else None) or spelling or UNNAMED
         twin = taken.get(column_key(name))
         if (not spelling and column.isna().all()) or (twin and columns[twin].equals(column)):
             continue

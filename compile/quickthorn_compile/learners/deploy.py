@@ -6,7 +6,7 @@ from quickthorn.features import missing_features
 from quickthorn.text import printable
 from quickthorn_compile.codegen import Built, ModelSource, build_bundle
 from quickthorn_compile.data import Dataset, load_dataset
-from quickthorn_compile.data.cic_release import cic_revisions
+from quickthorn_compile.data.cic_release import FOREIGN
 from quickthorn_compile.data.describe import describe, giveaway_warnings
 from quickthorn_compile.data.giveaways import find_giveaways
 from quickthorn_compile.data.names import listed
@@ -29,7 +29,7 @@ def train_from_tables(job: Job) -> None:
         trained = fit(rows, job.learner, job)
         training = trained.training | held_out | labels
         name = f"{job.learner}-{attack}" if job.task == "per-attack" else job.learner
-        revisions = cic_revisions(data, trained.features)
+        revisions = {feature: data.revisions[feature] for feature in trained.features if feature in data.revisions}
         sources.append(trained.source(name, input=data.input, training=training, revisions=revisions))
     write_bundle(sources, job)
 
@@ -58,4 +58,9 @@ def _announce(built: Built) -> None:
         log.warning(
             "`quickthorn run` cannot compute %s, so it will refuse this model; load_model, evaluate and bench take it",
             printable(listed(missing, 5)),
+        )
+    if foreign := [name for name in missing if spec.revisions.get(name) == FOREIGN]:
+        log.warning(
+            "the agent has its own %s, but this table is not as CICFlowMeter writes it, so the units may differ",
+            listed(foreign, 5),
         )

@@ -69,6 +69,6 @@ def _train_from_captures(job: Job) -> None:
         if field.name not in taken and getattr(job, field.name) != field.default:
             raise InputError(
                 f"--{field.name.removesuffix('s') if field.name == 'params' else field.name} applies to tables, "
-                "not to captures: write a table with `quickthorn flows` and label it"
+                "not to captures: write a table with `quickthorn flows --cic` and label it"
             )
     resolve_name("quickthorn_compile.hosts.training:train_from_captures")(job)

@@ -6,6 +6,8 @@ from quickthorn.errors import InputError
 from quickthorn.meter.cic_names import CIC_FEATURES, REVISION_2017
 from quickthorn.text import printable
 from quickthorn_compile.data import Dataset
+from quickthorn_compile.data.cic_release import FOREIGN
+from quickthorn_compile.data.names import is_cic_header
 from quickthorn_compile.learners.catalogue import find_learner
 from quickthorn_compile.learners.deploy import write_bundle
 from quickthorn_compile.learners.training import Job
@@ -46,6 +48,8 @@ def train_private(job: Job) -> None:
 def _revisions(data: Dataset) -> dict[str, int] | None:
     """Ordinary training tells CICFlowMeter's 2017 release by its faulty values, and one row with a fault is enough."""
     columns = {*data.features, *data.left_out}.intersection(CIC_FEATURES)
+    if not is_cic_header([*data.features, *data.left_out]) and data.input in (None, "flow"):
+        return dict.fromkeys(sorted(columns.intersection(data.features)), FOREIGN)
     if columns & _ADDED_SINCE_2017 or 2 * len(columns) < len(CIC_FEATURES) or not columns >= set(data.features):
         return None
     log.info("going by its header, the table is of CICFlowMeter's 2017 release: the agent will measure flows likewise")

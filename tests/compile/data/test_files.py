@@ -56,7 +56,7 @@ SAME_TABLE = {
     "repeated header": HEADER + ROWS[0] + HEADER + "".join(ROWS[1:]),
     "spelled missing": CLEAN.replace(",,", ",N/A,"),
     "gzip": gzip.compress(CLEAN.encode()),
-    "bzip2": bz2.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode(), 1),
     "xz": lzma.compress(CLEAN.encode()),
     "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
     "zip": zipped(CLEAN),

@@ -171,3 +171,8 @@ def test_the_traps_of_the_published_tables(data_dir):
     zeek = load("zeek_ctu/008-mixed.conn.log.gz")
     assert zeek.class_counts() == {"benign": 1402, "Malicious": 4201}
     assert {"ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "detailedlabel"} <= set(zeek.left_out)
+
+
+@pytest.mark.parametrize("name", ["Src Pt", "sp", "sourceTransportPort", "Src IP dec", "attackDescription"])
+def test_other_exporters_names_for_identifiers_and_labels_stay_out(name):
+    assert labelled(label=[0.0, 1, 1, 0], **{name: [4.0, 8, 3, 5]}).features == ("x",)
