@@ -27,7 +27,7 @@ def evaluate_tables(job: Job) -> Result:
     codes, margins = labels.codes[labelled], margins[:, labelled]
     if not len(codes):
         raise InputError(f"column {labels.column!r} labels no row")
-    flagged = margins.max(axis=0) > 0
+    flagged = margins.max(axis=0) >= 0
     figures = _figures(codes > 0, margins.max(axis=0)) | {
         "rows": len(codes),
         "unlabelled_rows": int((~labelled).sum()),
@@ -41,9 +41,9 @@ def evaluate_tables(job: Job) -> Result:
 
 
 def _margins(model: Model, frame: pd.DataFrame) -> NDArray[np.float64]:
-    """By how much each row's score passes the model's threshold."""
+    """By how much each row's score passes the model's threshold. A gateway flags a row that just reaches it."""
     scores, _ = model.attack_scores(model_columns(frame, model.features, model.spec.preprocessing))
-    return scores.astype(np.float64) - model.spec.threshold
+    return scores.astype(np.float64) - float(np.float32(model.spec.threshold))
 
 
 def _labels(frame: pd.DataFrame, job: Job, trained_on: Any) -> Labels:
@@ -63,7 +63,7 @@ def _labels(frame: pd.DataFrame, job: Job, trained_on: Any) -> Labels:
 
 
 def _figures(is_attack: NDArray[np.bool_], margins: NDArray[np.float64]) -> dict[str, Any]:
-    confusion = metrics.confusion_matrix(is_attack.astype(np.intp), (margins > 0).astype(np.intp), 2)
+    confusion = metrics.confusion_matrix(is_attack.astype(np.intp), (margins >= 0).astype(np.intp), 2)
     return metrics.figures(confusion, metrics.curves(is_attack, margins))
 
 

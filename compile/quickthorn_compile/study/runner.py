@@ -98,7 +98,7 @@ def _draw_folds(data: Dataset, experiment: Experiment) -> list[tuple[Fold, Exper
 
 def run_trial(data: Dataset, attack: str, experiment: Experiment, *, cost: bool) -> Trial:
     """It has no results if no fold can be made."""
-    if data.groups is not None and not experiment.split:
+    if data.groups is not None and not (experiment.split or experiment.time):
         experiment = msgspec.structs.replace(experiment, split="group")
     trial = Trial(experiment, attack, [], [], [], {})
     folds = _draw_folds(data, experiment)

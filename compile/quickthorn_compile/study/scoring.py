@@ -48,7 +48,7 @@ def score_fold(
     attacks = np.array([data.classes.index(name) if name in data.classes else 1 for name in trained.classes[1:]])
     likeliest = attacks[0] if scores.ndim == 1 else attacks[scores[:, 1:].argmax(axis=1)]
     attack_scores = scores if scores.ndim == 1 else 1 - scores[:, 0]
-    called = np.where(attack_scores > trained.threshold, likeliest, 0)
+    called = np.where(attack_scores >= trained.threshold, likeliest, 0)
     return FoldScore(
         confusion=metrics.confusion_matrix(test.labels, called, len(data.classes)),
         curves=metrics.curves(test.labels > 0, attack_scores),

@@ -79,3 +79,9 @@ def test_evaluate_counts_what_the_bundle_flags_and_remembers_the_benign_class(tm
     assert found["false_negatives"] == (is_attack & ~flagged).sum() > 0
     assert found["by_class"]["flood"]["flagged"] == (flagged & (unseen["label"] == "flood")).sum()
     assert figures(unseen[is_attack])["recall"] == found["recall"]
+
+
+def test_evaluate_flags_a_score_that_equals_the_threshold_as_a_gateway_does(tmp_path):
+    bundle = train(tmp_path, flows().assign(rate=1), features="rate", undersample=True)
+    assert set(load_model(bundle).predict(np.ones((1, 1), np.float32))) == {0.5}
+    assert json.loads(evaluate([tmp_path / "flows.csv"], [str(bundle)], as_json=True))["recall"] == 1

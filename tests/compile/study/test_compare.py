@@ -89,3 +89,14 @@ def test_a_class_of_one_row_is_tested_though_no_fold_trains_on_it(tmp_path):
     assert (result.classes[1], sum(result.confusion[1]), result.confusion[1][1]) == ("alone", 1, 0)
     assert result.accuracy > 0.97
     assert [each.attack for each in results_of(tmp_path, frame, task="per-attack")] == ["flood", "scan"]
+
+
+def test_a_time_column_that_is_asked_for_outranks_groups(tmp_path):
+    frame = flows().assign(site=np.arange(600) % 3, day=np.arange(600) // 7)
+    assert results_of(tmp_path, frame, group="site", time="day")[0].split == "time"
+
+
+def test_a_score_that_equals_the_threshold_is_flagged_as_on_a_gateway(tmp_path):
+    frame = flows().assign(rate=1)
+    (result,) = results_of(tmp_path, frame, features="rate", undersample=True, duplicates="straddle")
+    assert result.recall == 1
