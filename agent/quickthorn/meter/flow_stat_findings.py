@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from quickthorn.batch import Finding
-from quickthorn.meter.records import TCP, UDP, address_text, mac_text, protocol_name
+from quickthorn.meter.records import FLIPPED, HANDSHAKE, REPLY, TCP, UDP, address_text, mac_text, protocol_name
 from quickthorn.meter.stations import Stations
 
-FLIPPED, REPLY, HANDSHAKE = 2, 4, 128  # Flow.traits in records.pxd
 MOST = 0.75
 CROWD = 4
 """The flows of a host with this many peers are one story. With fewer, each pair of hosts has its own."""

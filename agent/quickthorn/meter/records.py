@@ -42,6 +42,7 @@ ARP = 254
 """ARP has no IP protocol number, so it borrows one that is reserved for experiments."""
 FIN, SYN, RST, PSH, ACK = 1, 2, 4, 8, 16
 LATER_FRAGMENT, FIRST_FRAGMENT = 1, 2
+FLIPPED, REPLY, HANDSHAKE = 2, 4, 128  # of a flow's traits
 MAPPED_IPV4 = 0xFFFF << 32
 
 _PROTOCOL_NAMES = {ICMP: "ICMP", TCP: "TCP", UDP: "UDP", ICMP6: "ICMPv6", ARP: "ARP", 2: "IGMP", 47: "GRE", 50: "ESP"}
