@@ -24,7 +24,7 @@ RECORDS = 1_000_000
 RECORDS_PER_S = 100_000
 PEERS = {
     "netflume": "from netflume import Decoder; d = Decoder(); read = lambda data: len(d.flows(data, '127.0.0.1'))",
-    "netflow": "import netflow as n; t = {'netflow': {}, 'ipfix': {}}; read = lambda d: len(n.parse_packet(d, t).flows)",
+    "netflow": "import netflow as n; t = dict(netflow={}, ipfix={}); read = lambda d: len(n.parse_packet(d, t).flows)",
 }
 TIMED = """
 import pickle, sys, time

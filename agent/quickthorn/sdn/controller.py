@@ -18,7 +18,7 @@ from quickthorn.model import load_models
 from quickthorn.outputs.connection import Connection, Message
 from quickthorn.response.host import survey_host
 from quickthorn.response.ledger import Notice
-from quickthorn.response.policy import Block
+from quickthorn.response.policy import Block, Surroundings
 from quickthorn.sdn.diversions import Diversions
 from quickthorn.sdn.fabric import Fabric
 from quickthorn.sdn.messages import DIVERSIONS, VERDICTS, read_verdict
@@ -48,7 +48,6 @@ class Controller:
         self._models = load_models(settings.model or "records")
         self._screen = Screen(self._models, key=int.from_bytes(os.urandom(8)))
         self._diversions = Diversions(settings.diversions)
-        self._warden = self._open_warden()
         self._source = IpfixSource(settings.ipfix, config.ipfix)
         cleanup.callback(self._source.close)
         if folder := claim_state_dir(settings.state_dir or default_state_dir() / "controller", cleanup):
@@ -57,6 +56,7 @@ class Controller:
         self._broker = Connection(config.mqtt, f"{config.mqtt.client_id or gateway_name(config)}-controller")
         self._broker.subscribe(config.mqtt.topic("+", VERDICTS), self._on_verdict)
         cleanup.callback(self._broker.close)
+        self._warden = self._open_warden()
         self._broker.start()
         self._fabric = Fabric(settings)
         cleanup.callback(self._fabric.close)
@@ -89,8 +89,12 @@ class Controller:
             return None
         log.info("Blocking is on%s", ", as a dry run" if blocking.dry_run else "")
         routers = [str(router[0]) for router in self._settings.routers or ()]
-        links, broker = self._config.home_networks or PRIVATE_NETWORKS, self._config.mqtt.address.host
-        return Warden(blocking, links, routers, lambda: survey_host([broker]))
+        return Warden(blocking, self._config.home_networks or PRIVATE_NETWORKS, routers, self._survey)
+
+    def _survey(self) -> Surroundings:
+        """The address that the broker was last reached at saves a look-up, which may stall during the very attack."""
+        endpoints = self._broker.endpoints
+        return survey_host([endpoints[1] if endpoints else self._broker.address.host])
 
     def _on_verdict(self, message: Message) -> None:
         """On the broker's thread."""

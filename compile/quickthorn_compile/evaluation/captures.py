@@ -1,6 +1,6 @@
 """Evaluation on captures, as the command presents it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,7 +15,7 @@ from quickthorn_compile.evaluation.command import Job, Result
 from quickthorn_compile.evaluation.curve import curve_chart
 from quickthorn_compile.evaluation.presentation import report_blocks
 from quickthorn_compile.evaluation.summary import Report, summarise
-from quickthorn_compile.labels import LabelledFile, is_labels_file, labelled_files
+from quickthorn_compile.labels import LabelledFile, LabelledTraffic, is_labels_file, labelled_files
 from quickthorn_compile.report import Block, Text
 
 
@@ -32,7 +32,7 @@ def evaluate_captures(job: Job) -> Result:
     files = labelled_files(job.paths)
     has_curve = job.charts and {bool(file.attacks) for file in files} == {True, False}
     outcomes = replay.evaluate_traffic(
-        with_progress(files),
+        _as_the_models_see(with_progress(files), job),
         lambda _: job.models,
         site=configured_site(job.config),
         limits=replay.CURVE_LIMITS if has_curve else replay.RULE_LIMITS,
@@ -40,19 +40,32 @@ def evaluate_captures(job: Job) -> Result:
     )
     report = summarise(outcomes)
     rules = [replay.rule_name(limit) for limit in replay.RULE_LIMITS]
-    blocks = [*_cautions(job, report), *report_blocks(report, rules, [_curve(job, report)] if has_curve else [])]
+    blocks = [
+        *cautions(job, report.by_network),
+        *report_blocks(report, rules, [_curve(job, report)] if has_curve else []),
+    ]
     labels = ", ".join(model.label for model in job.models if not model.spec.explains)
     title = f"{labels} on {len(files)} capture{'s' * (len(files) > 1)}"
     return Result(title, replace(report, rivals={name: report.rivals[name] for name in rules}), blocks)
 
 
-def _cautions(job: Job, report: Report) -> Iterable[Block]:
+def _as_the_models_see(files: Iterable[LabelledFile], job: Job) -> Iterable[LabelledFile | LabelledTraffic]:
+    """A model of flow records is judged on a router's export of the captures."""
+    if not any(model.spec.training.get("flow_records") for model in job.models):
+        return files
+    from quickthorn_compile.two_stage.export import ROUTER
+    from quickthorn_compile.two_stage.record_course import exported_files
+
+    return exported_files(files, ROUTER)
+
+
+def cautions(job: Job, networks: Collection[str]) -> Iterable[Block]:
     if not all(map(is_labels_file, job.paths)):
         yield Text("A capture without a labels file is taken as benign, so each incident in it counts as false.", True)
     trained_on = {str(network) for model in job.models for network in model.spec.training.get("networks", ())}
-    if seen := trained_on & report.by_network.keys():
+    if seen := trained_on.intersection(networks):
         yield Text(
-            f"The model was trained on {len(seen)} of these {len(report.by_network)} networks, so these figures "
+            f"The model was trained on {len(seen)} of these {len(networks)} networks, so these figures "
             "flatter it. `quickthorn train --folds` leaves each network out in turn.",
             warning=True,
         )

@@ -1,6 +1,7 @@
 """Judges the two stages against scoring every packet at the edge."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from msgspec import Struct
@@ -9,11 +10,11 @@ from numpy.typing import NDArray
 from quickthorn.model import BENIGN, Model, load_models
 from quickthorn.site import Site
 from quickthorn.sources.capture import read_packets
-from quickthorn_compile.evaluation.captures import configured_site, with_progress
+from quickthorn_compile.evaluation.captures import cautions, configured_site, with_progress
 from quickthorn_compile.evaluation.command import Job, Result
 from quickthorn_compile.evaluation.judging import Activity, judge, notices
 from quickthorn_compile.labels import LabelledTraffic, attack_packets, labelled_files
-from quickthorn_compile.report import Block, Facts, Table, Text
+from quickthorn_compile.report import Block, Facts, Table
 from quickthorn_compile.two_stage.export import as_one_link
 from quickthorn_compile.two_stage.replay import EXPORT_DELAY_S, edge_alone, two_stages
 
@@ -134,13 +135,10 @@ def evaluate_two_stages(job: Job) -> Result:
     kinds = by_kind(
         (each, compare(each, models, site, np.full(len(each.packets), not each.attacks))) for each in traffics
     )
-    cautions = []
-    trained_on = {str(network) for model in models for network in model.spec.training.get("networks", ())}
-    if seen := trained_on & {file.network for file in files}:
-        cautions.append(Text(f"The models were trained on {len(seen)} of these networks, which flatters them.", True))
+    warnings = cautions(replace(job, models=models), {file.network for file in files})
     labels = " and ".join(model.label for model in models if not model.spec.explains)
     title = f"{labels} as two stages, on {len(files)} capture{'s' * (len(files) > 1)}"
-    return Result(title, {"by_kind": kinds}, [*cautions, *comparison_blocks(kinds)])
+    return Result(title, {"by_kind": kinds}, [*warnings, *comparison_blocks(kinds)])
 
 
 def _share(part: int, whole: int) -> str:

@@ -1,6 +1,6 @@
 """Teaches a host model what traffic looks like after a flow export."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +20,7 @@ from quickthorn_compile.learners.training import Job
 from quickthorn_compile.two_stage.course import SYNTHETIC_SETS, StageCourse, small_fitter
 from quickthorn_compile.two_stage.export import FIREWALL, ROUTER, SWITCH, Exporter, as_one_link, played
 
-NOT_IN_RECORDS = ("arp", "resident", "stalls", "fragments", "same_size", "dismissed", "handshakes", "requests")
+NOT_IN_RECORDS = ("arp", "resident", "stalls", "fragments", "same_size", "dismissed", "handshake", "request", "repeat")
 """What needs MACs, single packets' sizes or windows, or the order of turns."""
 FLOWS = "flows_300s"
 FEATURES = {
@@ -56,7 +56,7 @@ class RecordCourse(StageCourse):
         return as_text(summarise(evaluate_traffic(exported_files(files, ROUTER), models_for, limits=())))
 
 
-def exported_files(files: Sequence[LabelledFile], exporter: Exporter) -> Iterator[LabelledTraffic]:
+def exported_files(files: Iterable[LabelledFile], exporter: Exporter) -> Iterator[LabelledTraffic]:
     for file in files:
         captured = LabelledTraffic(file.name, file.network, read_packets(file.path), file.attacks)
         yield through(captured, exporter, np.random.default_rng(0))
