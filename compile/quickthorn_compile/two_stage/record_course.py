@@ -26,7 +26,7 @@ FLOWS = "flows_300s"
 FEATURES = {
     name: direction
     for name, direction in recipe.DETECTOR_FEATURES.items()
-    if not name.startswith((*NOT_IN_RECORDS, "sent_per_request", "pushes_1s"))
+    if not any(word in name for word in (*NOT_IN_RECORDS, "pushes_1s"))
 } | dict.fromkeys(("flows_60s", FLOWS), recipe.RISES)
 BY_CONNECTIONS = {f"{kind} by its flows": kind for kind in ("slow_dos", "brute_force")}
 """A switch's records show no connection opening, so there these attacks are measured in flows."""
