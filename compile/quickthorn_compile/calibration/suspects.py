@@ -13,6 +13,10 @@ from quickthorn.sampling import Period, Rows, Suspect, unpacked
 DOUBTFUL_MARGIN, HABIT_MARGIN = 1.0, 3.0
 """In log-odds above the threshold: the most that a false alarm may score, and the most if it keeps coming back."""
 HABIT_EPISODES = 3
+BLIP_S = 10
+"""The longest that a false alarm may stay flagged, unless it keeps coming back."""
+FLOODS = ("flood", "amplification")
+"""Some of these look so like a stream that they score little at any rate."""
 SAME_EPISODE_S = 300
 
 
@@ -76,14 +80,17 @@ def find_episodes(periods: Iterable[Period], model: Model) -> list[Episode]:
     return episodes
 
 
+def _seems_harmless(episode: Episode, returns: int) -> bool:
+    if returns >= HABIT_EPISODES:
+        return episode.margin <= HABIT_MARGIN
+    is_blip = episode.last_s - episode.first_s <= BLIP_S and episode.suspect.kind not in FLOODS
+    return is_blip and episode.margin <= DOUBTFUL_MARGIN
+
+
 def split_episodes(episodes: list[Episode]) -> tuple[list[Episode], list[Episode]]:
     """(attacks, false alarms). Other views of an attack, and its attacker's weaker moments, go with the attack."""
     returns = Counter(episode.key for episode in episodes)
-    sure = [
-        episode
-        for episode in episodes
-        if episode.margin > (HABIT_MARGIN if returns[episode.key] >= HABIT_EPISODES else DOUBTFUL_MARGIN)
-    ]
+    sure = [episode for episode in episodes if not _seems_harmless(episode, returns[episode.key])]
     attackers = {episode.suspect.src_ip for episode in sure} - {None}
 
     def is_attack(episode: Episode) -> bool:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from quickthorn.errors import InputError
 from quickthorn.model import load_models
+from quickthorn.sampling import Suspect
 from quickthorn.shipped import bundle_path
 from quickthorn.synthetic import home_network, write_capture
 from quickthorn.synthetic.flows import DOWN, UP, dialogue, events, make_flows, merged
@@ -18,7 +19,7 @@ from quickthorn.synthetic.hosts import hosts, internet, numbered
 from quickthorn.synthetic.protocols import pings, tcp, tcp_attempts
 from quickthorn_compile.calibration import hosts as calibration
 from quickthorn_compile.calibration.quieting import Reference, draw_boxes
-from quickthorn_compile.calibration.suspects import Episode
+from quickthorn_compile.calibration.suspects import Episode, split_episodes
 from quickthorn_compile.codegen import build_bundle, read_sources
 from quickthorn_compile.evaluation import evaluate_traffic
 from quickthorn_compile.labels import LabelledTraffic
@@ -138,6 +139,16 @@ def test_a_site_bundle_is_not_calibrated_twice(site):
 
 def episode(row, margin=1.0):
     return Episode(None, 0, 0, np.float32(row), np.float32(row), margin)
+
+
+@pytest.mark.parametrize(
+    ("kind", "length_s", "times", "is_attack"),
+    [("scan", 3, 1, False), ("scan", 60, 1, True), ("flood", 3, 1, True), ("flood", 60, 3, False)],
+)
+def test_a_low_score_is_no_proof_of_innocence(kind, length_s, times, is_attack):
+    suspect = Suspect(HUB, SENSOR, 0, 0, b"", b"", kind=kind)
+    episodes = [Episode(suspect, hour * HOUR_S, hour * HOUR_S + length_s, None, None, 0.5) for hour in range(times)]
+    assert split_episodes(episodes) == ((episodes, []) if is_attack else ([], episodes))
 
 
 ROWS = st.lists(st.lists(st.sampled_from([0, 1, 3, 20, 500]), min_size=20, max_size=20), min_size=1, max_size=6)
