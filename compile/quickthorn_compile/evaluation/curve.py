@@ -26,7 +26,8 @@ def curve_chart(own: Figures, lines: Mapping[str, Mapping[str, Figures]]) -> Cha
             if not any(
                 abs(y - near_y) < 5 and (x + 1) / 1.5 < near_x + 1 < (x + 1) * 1.5 for near_x, near_y in labelled
             ):
-                axes.annotate(label, (x, y), (6, -12), textcoords="offset points", fontsize=8, color=colour)
+                offset = (6, -12 if y > 5 else 4)  # clear of the axis
+                axes.annotate(label, (x, y), offset, textcoords="offset points", fontsize=8, color=colour)
                 labelled.append((x, y))
     ring = {"markersize": 12, "markerfacecolor": "none", "color": "black", "clip_on": False}
     axes.plot(*point(own), "o", label="as the bundle is set", **ring)  # type: ignore[arg-type]
