@@ -94,7 +94,7 @@ def test_every_form_gives_the_same_table(tmp_path, monkeypatch, form, chunk_rows
         ('{"a": 1}\n[2]\n', "line 2"),
         ("a" * (formats.MAX_LINE_CHARACTERS + 1), "longer than"),
     ],
-    ids=lambda value: repr(value[:20]),
+    ids=lambda value: value[:20] if isinstance(value, str) else "bytes",  # an archive holds the time it was made
 )
 def test_a_bad_file_is_refused_with_its_name_and_the_cause(tmp_path, content, cause):
     with pytest.raises(InputError, match=rf"table\.csv: .*{cause}"):
