@@ -38,6 +38,5 @@ def _in_other_units(whole_numbers: Iterable[np.ndarray]) -> bool:
 def _has_faults_of_2017(columns: dict[str, np.ndarray]) -> bool:
     marks_no_window = any((columns[name] == -1).any() for name in columns if name.startswith("init_win_bytes"))
     sizes = [columns[name] for name in ("average_packet_size", "packet_length_mean") if name in columns]
-    return marks_no_window or (
-        len(sizes) == 2 and bool((~np.isclose(*sizes, rtol=1e-3) & np.isfinite(sum(sizes))).any())
-    )
+    counts_twice = len(sizes) == 2 and (np.abs(sizes[0] - sizes[1]) > 1e-3 * np.abs(sizes[1])).any()
+    return bool(marks_no_window or counts_twice)

@@ -5,29 +5,32 @@ import pandas as pd
 from quickthorn.errors import InputError
 from quickthorn_compile.data.cells import NUMBER, is_text
 from quickthorn_compile.data.identifiers import identifier_kind
-from quickthorn_compile.data.labels import label_columns
+from quickthorn_compile.data.labels import Labels, label_columns, restates_label
 from quickthorn_compile.data.names import find_column
 from quickthorn_compile.data.reading import Reading
 
+NOT_ASKED_FOR = "not asked for"
 _FEWEST_FREE_TEXTS = 50
 
 
-def choose_features(frame: pd.DataFrame, label: str, reading: Reading) -> tuple[tuple[str, ...], dict[str, str]]:
+def choose_features(frame: pd.DataFrame, labels: Labels, reading: Reading) -> tuple[tuple[str, ...], dict[str, str]]:
     """The features, and every other column with the reason that it is not one."""
 
     def columns(*names: str | None) -> list[str]:
         return list(dict.fromkeys(find_column(name, frame.columns) for name in names if name))
 
+    label = labels.column
     only, kept = columns(*reading.features), columns(*reading.keep)
     if label in only + kept:
         raise InputError(f"{label!r} is the label, so it cannot be a feature too")
-    reasons = dict.fromkeys(label_columns(frame), "a second label")
+    restated = [name for name, column in frame.items() if restates_label(column, labels)]
+    reasons = dict.fromkeys(label_columns(frame) + restated, "a second label")
     reasons |= dict.fromkeys(columns(reading.group, reading.time), "what the folds go by")
     left_out = {}
     for name, column in frame.items():
         if name not in only + kept:
             left_out[name] = reasons.get(name) or identifier_kind(column) or _unusable(column)
-            left_out[name] = left_out[name] or ("not asked for" if only else "")
+            left_out[name] = left_out[name] or (NOT_ASKED_FOR if only else "")
     left_out |= dict.fromkeys(columns(*reading.ignore), "ignored")
     left_out = {name: "the label" if name == label else why for name, why in left_out.items() if why or name == label}
     features = tuple(name for name in dict.fromkeys(only + kept if only else frame.columns) if name not in left_out)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from quickthorn.errors import InputError
 from quickthorn.model.manifest import BENIGN
-from quickthorn_compile.data.cells import as_text, is_text, parse_number
+from quickthorn_compile.data.cells import MISSING, as_text, is_text, parse_number
 from quickthorn_compile.data.names import find_column, listed, snake_case
 
 UNLABELLED = -1
@@ -22,9 +22,11 @@ _LABEL_NAME = re.compile(
     r"(label|class|classification|target|category|cat|attack|anomaly|anomalous|malicious|outcome|y)s?"
     r"(_?(type|subtype|cat|category|name|label|binary|multi|multiclass|class|family|id|code|description|encoded|\d+))?"
 )
+_LABEL_WORDS = {"label", "attack", "class", "category", "threat", "malware", "malicious", "benign", "anomaly"}
 BENIGN_WORD = re.compile(r"(benign|normal|legitimate|legit)(_?traffic)?")
 _BENIGN_PART = re.compile(r"benign|(?<![a-z])normal(?![a-z])")
 UNLABELLED_WORDS = {"background", "unknown", "unlabeled", "unlabelled"}
+_NO_CLASS = set(map(str.casefold, MISSING))
 _YES_NO = {"0": False, "1": True, "no": False, "yes": True}
 
 
@@ -43,6 +45,17 @@ def label_columns(frame: pd.DataFrame) -> list[str]:
         for name, column in frame.items()
         if _LABEL_NAME.fullmatch(snake_case(name)) or (is_text(column) and _benign_words(column))
     ]
+
+
+def restates_label(column: pd.Series, labels: Labels) -> bool:
+    """Whether a column such as `attack_tool` or `is_ddos` is named for the label, and its values go with it too."""
+    name = snake_case(str(column.name))
+    named = _LABEL_WORDS & set(name.split("_")) or name in (f"is_{snake_case(each)}" for each in labels.classes)
+    if not named or not 1 < column.nunique(dropna=False) <= MAX_CLASSES:
+        return False
+    pairs = pd.DataFrame({"value": column, "code": labels.codes}).query("code >= 0").drop_duplicates()
+    sides = pairs.assign(code=pairs["code"] > 0).drop_duplicates()
+    return bool(pairs["code"].is_unique or sides["value"].is_unique)
 
 
 def _values(column: pd.Series) -> list[str]:
@@ -87,13 +100,20 @@ def folded_label(value: str) -> str:
     return " ".join(value.casefold().split()) if number is None else f"{number:.15g}"
 
 
+def _classes_held(column: pd.Series) -> set[str]:
+    """A column that names only the attacks has `None`, `-` or nothing in its other rows, and all are read as empty."""
+    return set(map(folded_label, _values(column))) | (_NO_CLASS if column.hasnans else set())
+
+
 def _benign_rows(frame: pd.DataFrame, name: str, benign: Sequence[str]) -> NDArray[np.bool_] | None:
     values = _values(frame[name])
     if benign:
-        if absent := [value for value in benign if folded_label(value) not in map(folded_label, values)]:
+        held = _classes_held(frame[name])
+        if absent := [value for value in benign if folded_label(value) not in held]:
             raise InputError(f"column {name!r} has no class {absent[0]!r}: it holds {listed(values)}")
         wanted = set(map(folded_label, benign))
-        return np.asarray(as_text(frame[name]).isin([value for value in values if folded_label(value) in wanted]))
+        named = as_text(frame[name]).isin([value for value in values if folded_label(value) in wanted])
+        return np.asarray(named | frame[name].isna() if wanted & _NO_CLASS else named)
     # A detailed label, such as IoT-23's, leaves it to the coarse one beside it to say what is benign.
     found = (_plainly_benign(frame[column]) for column in [name, *label_columns(frame)])
     return next((rows for rows in found if rows is not None), None)
@@ -118,10 +138,15 @@ def read_labels(
             f"column {name!r} " + (f"is no label: it has {count:,} different values" if count else "is empty")
         )
     present = set(map(folded_label, values))
-    benign = benign or [value for value in known_benign if folded_label(value) in present]
+    benign = benign or [value for value in known_benign if folded_label(value) in _classes_held(frame[name])]
     is_benign = _benign_rows(frame, name, benign)
     if is_benign is None and present <= set(map(folded_label, known_attacks)):
         is_benign = np.zeros(len(frame), np.bool_)
+    if is_benign is None and frame[name].hasnans:
+        raise InputError(
+            f"which classes of {name!r} are benign? Name them with --benign: it holds {listed(values)}, "
+            "and empty cells, which are `--benign none`"
+        )
     if is_benign is None and len(values) == 1:
         raise InputError(f"{name!r} holds only {values[0]!r}: add a table of benign rows, or name it with --benign")
     if is_benign is None:

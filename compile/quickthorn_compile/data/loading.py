@@ -13,13 +13,15 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from quickthorn.batch import Input
 from quickthorn.errors import InputError
+from quickthorn.features import FEATURES
 from quickthorn.model.manifest import BENIGN
 from quickthorn.model.preprocessing import Numeric, Preprocessing, category_code
 from quickthorn.model.rows import find_columns
 from quickthorn_compile.data.cells import as_text, is_text, parse_times
 from quickthorn_compile.data.cic_release import cic_revisions
-from quickthorn_compile.data.columns import choose_features
+from quickthorn_compile.data.columns import NOT_ASKED_FOR, choose_features
 from quickthorn_compile.data.dataset import Dataset
 from quickthorn_compile.data.files import read_tables
 from quickthorn_compile.data.identifiers import TIME, identifier_numbers
@@ -77,11 +79,11 @@ def from_frame(
     else:
         labels = Labels("", np.zeros(len(frame), np.int32), (BENIGN,))
         notes.append("The table has no label column, so every row is taken for benign.")
-    features, left_out = choose_features(frame, labels.column, reading)
+    features, left_out = choose_features(frame, labels, reading)
     rows, categories = _matrix(frame, features)
     data = Dataset(
         name=name,
-        input=reading.input or frame.attrs.get("input"),
+        input=reading.input or frame.attrs.get("input") or _input_of(features, left_out),
         features=features,
         rows=rows,
         categories=categories,
@@ -100,6 +102,12 @@ def _name(paths: Sequence[Path]) -> str:
     if len(paths) == 1:
         return paths[0].resolve().name
     return Path(os.path.commonpath([path.resolve() for path in paths])).name or f"{len(paths)} files"
+
+
+def _input_of(features: tuple[str, ...], left_out: dict[str, str]) -> Input:
+    """What most of the table's measurements belong to. One column called `size` does not make its rows packets."""
+    measured = {*features, *(name for name, why in left_out.items() if why == NOT_ASKED_FOR)}
+    return next((name for name, known in FEATURES.items() if 2 * len(measured & known.keys()) > len(measured)), "flow")
 
 
 def _times(frame: pd.DataFrame, wanted: str | None, left_out: dict[str, str]) -> NDArray[np.float64] | None:

@@ -176,3 +176,24 @@ def test_the_traps_of_the_published_tables(data_dir):
 @pytest.mark.parametrize("name", ["Src Pt", "sp", "sourceTransportPort", "Src IP dec", "attackDescription"])
 def test_other_exporters_names_for_identifiers_and_labels_stay_out(name):
     assert labelled(label=[0.0, 1, 1, 0], **{name: [4.0, 8, 3, 5]}).features == ("x",)
+
+
+def test_columns_that_are_named_for_the_label_and_follow_it_stay_out():
+    frame = flows()
+    frame["label_num"] = pd.factorize(frame["label"])[0]
+    frame["is_flood"] = (frame["label"] == "flood") * 1.0
+    frame["attack_tool"] = frame["proto"].fillna("nmap").where(frame["label"] != "Benign")
+    frame["ipv6_flow_label"] = np.arange(len(frame)) % 7 * 1.0
+    assert dataset(frame).features == (*FEATURES, "ipv6_flow_label")
+
+
+def test_empty_labels_are_benign_only_if_the_user_says_so():
+    attack_type = [None, "dos", "scan", None]
+    with pytest.raises(InputError, match="--benign none"):
+        labelled(attack_type=attack_type)
+    assert labelled({"benign": "None"}, attack_type=attack_type).labels.tolist() == [0, 1, 2, 0]
+
+
+def test_most_columns_and_not_one_decide_what_a_row_is():
+    assert dataset(flows(), features="size").input == "flow"
+    assert dataset(flows()[["rate", "label"]].assign(flows_1s=1.0, peers_10s=2.0)).input == "host"
