@@ -80,6 +80,7 @@ mqtt:
 #   never: [192.168.1.10]
 
 ## For --log: the reverse proxies whose X-Forwarded-For is believed. Default: none.
+## No client in a log is blocked until this is set. Write [] if there is no proxy.
 # access_log:
 #   trusted_proxies: [127.0.0.1, 192.168.1.2]
 

@@ -60,7 +60,7 @@ def choose_block(alert: Alert, settings: BlockingConfig, around: Surroundings) -
     if any(ip_address(alert.src_ip) in link for link in around.links):
         return _doubt(alert.src_ip, alert.sender_mac, settings, around) or Block(alert.src_ip, alert.sender_mac)
     if not alert.source_verified:
-        return Spared("it completed no handshake, so its address may be forged")
+        return Spared("no handshake shows that the attack is its own: the address may be forged, or a proxy's")
     if alert.sender_mac is None or _routes(alert.sender_mac, around):
         return Block(alert.src_ip, None)
     # It did not come through a router, so a device on the link may have played both ends of the handshakes.

@@ -74,7 +74,7 @@ class RequestBatch:
             proto="TCP",
             client=client,
             # To block a forwarded address stops nothing, and to block a proxy stops everyone behind it.
-            source_verified=bool(address) and not request.forwarded_for and not self._proxies.is_trusted(request.peer),
+            source_verified=self._proxies.is_direct(request.peer, request.forwarded_for),
             summary=f"{address or printable(quote(client, safe=':'))} {_deeds(counts, lasted_s)}, such as {paths[0]}",
             evidence=evidence,
         )

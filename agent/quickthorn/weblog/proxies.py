@@ -23,7 +23,7 @@ def address_of(text: str) -> str | None:
 
 
 class Proxies:
-    def __init__(self, trusted: Sequence[Network] = ()) -> None:
+    def __init__(self, trusted: Sequence[Network] | None) -> None:
         self._trusted = trusted
         self._hop = lru_cache(maxsize=2048)(self._look_up)
 
@@ -40,8 +40,10 @@ class Proxies:
                     break
         return client or peer[:MAX_NAME]
 
-    def is_trusted(self, peer: str) -> bool:
-        return self._hop(peer[:MAX_NAME])[1]
+    def is_direct(self, peer: str, forwarded_for: str) -> bool:
+        """Whether the peer is known to be no proxy. Most logs do not show the header, and a tunnel adds none."""
+        address, trusted = self._hop(peer[:MAX_NAME])
+        return self._trusted is not None and address is not None and not trusted and not forwarded_for
 
     def _look_up(self, text: str) -> tuple[str | None, bool]:
         address = address_of(text)

@@ -24,7 +24,7 @@ def not_a_log(name: str) -> str:
 
 
 class LogReader:
-    def __init__(self, trusted_proxies: Sequence[Network] = ()) -> None:
+    def __init__(self, trusted_proxies: Sequence[Network] | None = None) -> None:
         self.requests = self.skipped = 0
         self.table = Clients()
         self._proxies = Proxies(trusted_proxies)

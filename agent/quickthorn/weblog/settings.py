@@ -5,4 +5,5 @@ from quickthorn.site import Network
 
 
 class AccessLogConfig(Section, frozen=True):
-    trusted_proxies: tuple[Network, ...] = ()
+    trusted_proxies: tuple[Network, ...] | None = None
+    """An empty list says that there is none. Until the owner has said, any client may be a proxy."""

@@ -26,6 +26,11 @@ LAST_READ_S = 2
 
 
 def open_access_log(options: Options, config: Config) -> Source:
+    if options.follow and config.blocking and config.access_log.trusted_proxies is None:
+        log.warning(
+            "No client in the log will be blocked, since any may be a proxy: set access_log.trusted_proxies, "
+            "to [] if there is none"
+        )
     return (FollowedLog if options.follow else WholeLog)(options.log or Path(), config)
 
 

@@ -31,7 +31,7 @@ def holds_logs(path: Path) -> bool:
 
 
 def trusted_proxies(config: Path | None) -> Sequence[Network]:
-    return load_config(config).access_log.trusted_proxies
+    return load_config(config).access_log.trusted_proxies or ()
 
 
 def log_batches(path: Path, proxies: Sequence[Network]) -> Iterator[RequestBatch]:

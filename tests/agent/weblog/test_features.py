@@ -120,3 +120,8 @@ def test_only_a_direct_client_may_be_blocked():
     batch = batch_of(hits, LogReader([ip_network("10.0.0.1")]))
     found = [(each.src_ip, each.source_verified) for each in (batch.finding(row, "scan") for row in range(5))]
     assert found == [(ATTACKER, True), (ATTACKER, False), ("1.1.1.1", False), ("10.0.0.1", False), (None, False)]
+
+
+@pytest.mark.parametrize(("proxies", "verified"), [(None, False), ((), True)])
+def test_any_client_may_be_a_proxy_until_the_owner_has_listed_them(proxies, verified):
+    assert batch_of([Hit(START_S)], LogReader(proxies)).finding(0, "scan").source_verified is verified

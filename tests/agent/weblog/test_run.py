@@ -104,6 +104,13 @@ def test_the_config_names_the_proxies(cli, tmp_path, bundle):
     assert [alert["src_ip"] for alert in opened(done)] == [ATTACKER]
 
 
+@pytest.mark.parametrize(("config", "verified"), [("{}", False), ("access_log: {trusted_proxies: []}", True)])
+def test_by_default_no_client_can_be_blocked(cli, tmp_path, bundle, config, verified):
+    (tmp_path / "config.yaml").write_text(config)
+    done = cli("run", "--log", "-", "--model", bundle, "-c", tmp_path / "config.yaml", input=text(scan()))
+    assert [alert["source_verified"] for alert in opened(done)] == [verified]
+
+
 def test_without_a_request_model_it_says_how_to_get_one(cli, tmp_path):
     (line,) = cli("run", "--log", write(tmp_path / "access.log", scan()), status=2).stderr.splitlines()
     assert "quickthorn calibrate" in line
