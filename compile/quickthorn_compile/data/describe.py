@@ -1,5 +1,6 @@
 """What a user should know about a data set, in sentences for the terminal and the report."""
 
+from quickthorn.text import counted
 from quickthorn_compile.data.dataset import Dataset
 from quickthorn_compile.data.giveaways import ALL_ATTACKS, GIVEAWAY_ACCURACY, Giveaway
 from quickthorn_compile.data.names import listed
@@ -10,7 +11,8 @@ _MOST_CLASSES = 20
 def describe(data: Dataset) -> list[str]:
     counts = [f"{name} {count:,}" for name, count in data.class_counts().items()]
     classes = ", ".join(counts[:_MOST_CLASSES]) + (", ..." if len(counts) > _MOST_CLASSES else "")
-    lines = [f"{data.name}: {len(data):,} rows of {len(data.features)} features; {classes}.", *data.notes]
+    size = f"{counted(len(data), 'row')} of {counted(len(data.features), 'feature')}"
+    lines = [f"{data.name}: {size}; {classes}.", *data.notes]
     by_reason: dict[str, list[str]] = {}
     for name, reason in data.left_out.items():
         by_reason.setdefault(reason, []).append(name)
