@@ -99,11 +99,16 @@ class Follower:
             self.missing = True
 
     def _switch(self, named: os.stat_result) -> None:
-        """A file that was moved away and back carries on where it was."""
+        """A file that was moved away and back carries on where it was. So does a longer copy, as rsync leaves."""
         known = next((t for t in self._renamed if os.path.samestat(named, os.fstat(t.file.fileno()))), None)
-        old, self._current = self._current, known or Tail(self._path.open("rb"))
+        old, new = self._current, known or Tail(self._path.open("rb"))
         if known:
             self._renamed.remove(known)
+        elif old.mark and old.continues_in(new.file):
+            old.file.close()
+            old.file = new.file
+            return
+        self._current = new
         self._retire(old, old.file)
 
     def _retire(self, tail: Tail, file: BufferedReader) -> None:

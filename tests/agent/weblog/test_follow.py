@@ -76,6 +76,12 @@ def test_a_file_that_is_moved_away_and_back_is_not_read_twice(path, follower):
     assert drain(follower) == ["more"]
 
 
+def test_a_longer_copy_that_replaces_the_file_is_not_read_from_its_start(path, follower):
+    path.with_name("copy").write_text("old\nmore\n")
+    path.with_name("copy").replace(path)
+    assert drain(follower) == ["more"]
+
+
 def test_what_cannot_grow_is_refused(path):
     path.write_bytes(b"\x1f\x8b")
     with pytest.raises(InputError, match="compressed"):
