@@ -8,16 +8,19 @@ from numpy.typing import NDArray
 
 from quickthorn.alert import Evidence
 from quickthorn.batch import Finding, Input
-from quickthorn.text import printable
+from quickthorn.text import counted
 from quickthorn.weblog.columns import Columns
 from quickthorn.weblog.names import EVENTS
 from quickthorn.weblog.proxies import Proxies, address_of
 
 QUOTED_PATHS = 3
 QUOTED_CHARACTERS = 60
+_SEARCHED_CHARACTERS = 4096
 DESCRIBE_EVERY_S = 10
 LOOK_BACK_ROWS = 200
 _SECRETS_FROM = re.compile(r"[?#;&]|%(25)*(3f|23|3b)", re.IGNORECASE)
+_TOKEN = re.compile(r"(?=[\w:=+-]{0,64}(\d|[A-Z][a-z]{0,2}[A-Z]))[\w:=+-]{15,}|[A-Za-z]{24,}")
+"""What may be a webhook's id, a share link or a key."""
 _PHRASES = {
     "probes": "{} for different paths that failed",
     "injections": "{} with injected code",
@@ -29,11 +32,11 @@ _TELLING = sum(1 << EVENTS.index(event) for event in _PHRASES if event != "repea
 
 
 def quoted_path(target: str) -> str:
-    """Short, without the query or anything that may stand for one, and with no character that is markup anywhere."""
+    """Short, without the query or what looks like a key, and with no character that is markup anywhere."""
     path = _SECRETS_FROM.split(target, maxsplit=1)[0]
     if not path.startswith("/"):
         return "(no path)"
-    inert = quote(path[: QUOTED_CHARACTERS + 1], safe="/%", errors="replace")
+    inert = quote(_TOKEN.sub("...", path[:_SEARCHED_CHARACTERS])[: QUOTED_CHARACTERS + 1], safe="/%", errors="replace")
     return inert if len(inert) <= QUOTED_CHARACTERS else f"{inert[:QUOTED_CHARACTERS]}..."
 
 
@@ -75,7 +78,7 @@ class RequestBatch:
             client=client,
             # To block a forwarded address stops nothing, and to block a proxy stops everyone behind it.
             source_verified=self._proxies.is_direct(request.peer, request.forwarded_for),
-            summary=f"{address or printable(quote(client, safe=':'))} {_deeds(counts, lasted_s)}, such as {paths[0]}",
+            summary=f"{address or quote(client, safe=':')} {_deeds(counts, lasted_s)}, such as {paths[0]}",
             evidence=evidence,
         )
 
@@ -94,5 +97,5 @@ def _deeds(counts: dict[str, int], lasted_s: float) -> str:
     total = counts["requests"]
     most = sorted(_PHRASES, key=lambda event: (event == "repeats", -counts[event]))
     parts = [_PHRASES[event].format(f"{counts[event]:,}") for event in most if counts[event] > total / 20][:2]
-    volume = f"made {total:,} web request{'s' * (total != 1)} in about {max(lasted_s, 1):.0f} s"
+    volume = f"made {counted(total, 'web request')} in about {max(lasted_s, 1):.0f} s"
     return f"{volume}: {' and '.join(parts)}" if parts else volume

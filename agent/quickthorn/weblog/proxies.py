@@ -23,7 +23,7 @@ def address_of(text: str) -> str | None:
 
 
 class Proxies:
-    def __init__(self, trusted: Sequence[Network] | None) -> None:
+    def __init__(self, trusted: Sequence[Network] | None = None) -> None:
         self._trusted = trusted
         self._hop = lru_cache(maxsize=2048)(self._look_up)
 

@@ -113,6 +113,19 @@ def test_a_quoted_path_is_short_inert_and_without_its_query(path, mark):
     assert "SECRET" not in quoted
 
 
+@pytest.mark.parametrize(
+    ("path", "quoted"),
+    [
+        ("/api/webhook/-Zk3j9QpL0aXv72MnB8cTyR5w", "/api/webhook/..."),
+        ("/s/kTqBnWxoLaPzeRm/download", "/s/.../download"),
+        (f"/reset/{uuid(1)}", "/reset/..."),
+        ("/wp-content/plugins/wp-file-manager/readme.txt", "/wp-content/plugins/wp-file-manager/readme.txt"),
+    ],
+)
+def test_a_key_in_the_path_is_not_quoted(path, quoted):
+    assert quoted_path(path) == quoted
+
+
 def test_only_a_direct_client_may_be_blocked():
     forwarded = ' "1.1.1.1"'
     hits = [Hit(START_S), Hit(START_S, tail=forwarded), Hit(START_S, "10.0.0.1", tail=forwarded)]
