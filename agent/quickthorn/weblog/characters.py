@@ -171,6 +171,20 @@ def outlines(targets: list[str]) -> NDArray[np.float32]:
     return result
 
 
+def injected_part(target: str) -> str:
+    """The path, and the first field of the query that looks like an injection, or else all of them.
+
+    A dashboard repeats one odd query with a new time in it, where an attacker tries many.
+    """
+    text: Text = Text()
+    path, _, query = target.partition("?")
+    for field in query.split("&"):
+        text.load(field, ord(" "))
+        if text.breaks_out():
+            return f"{path}?{field}"
+    return target
+
+
 def path_makeup(paths: list[str]) -> NDArray[np.float32]:
     """The columns of names.MAKEUP."""
     result = np.zeros((len(paths), len(names.MAKEUP)), np.float32)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from quickthorn.meter.memory import zeroed
 from quickthorn.weblog import names
+from quickthorn.weblog.characters import injected_part
 from quickthorn.weblog.request import Request
 
 CAPACITY = 4096
@@ -32,7 +33,12 @@ EVENTS = cython.declare(cython.int, len(names.EVENTS))
 SESSION_S = cython.declare(cython.int, names.HISTORY.index("session_s"))
 SESSION_REQUESTS = cython.declare(cython.int, names.HISTORY.index("session_requests"))
 
-_PAGE_PART = re.compile(r"\.(png|jpe?g|gif|webp|avif|heic|svg|ico|css|m?js|map|woff2?|ttf|eot|mp[34]|m4s|ts)$", re.I)
+_PAGE_PART = re.compile(
+    r"(?i)\.(png|jpe?g|gif|web[mp]|avif|heic|svg|ico|css|m?js|map|woff2?|[ot]tf|eot|mp[34]|m4s|ts)$"
+)
+_POLL = re.compile(r"poll/?$", re.I)
+_WEBDAV = frozenset({"PROPFIND", "PROPPATCH", "MKCOL", "REPORT", "LOCK", "UNLOCK"})
+"""A file manager asks with these for names that are not there, as a matter of course."""
 _LOGIN = re.compile(r"(?<![a-z])(log[io]n|sign[_-]?in)|(auth|authenticate|sessions?|token|xmlrpc)(\.\w+|/)?$", re.I)
 _FAILED = frozenset({400, 403, 404, 405, 406, 414, 444, 500, 501})
 """The request's own fault. 401, 408, 429, 499 and 502 to 504 befall anyone whose token ends or server is ill."""
@@ -132,21 +138,32 @@ class Clients:
         return True
 
     @cython.cfunc
+    def _forgive(self, client: Client, route: cython.uint) -> cython.int:
+        """To ask whether a file is there, and then to upload it, is no probe."""
+        span: cython.int
+        if not self._is_new(client, PROBES, route):
+            for span in range(PROBES * SPANS, (PROBES + 1) * SPANS):
+                self._history[client.slot, span] = max(self._history[client.slot, span] - 1, 0)
+        return 0
+
+    @cython.cfunc
     def _events(self, client: Client, request: Request, route: cython.uint, injects: cython.bint) -> cython.int:
         status: cython.double = request.status
         posts: cython.bint = request.method == "POST"
-        target: cython.uint = crc32(request.target.encode("utf-8", "replace"))
+        target: cython.uint = _checksum(request.target)
         events: cython.int = 1 << REQUESTS | self._is_new(client, PATHS, route) << PATHS
         events |= (target == client.last_target) << REPEATS
         client.last_target = target
+        tried: cython.uint = _checksum(injected_part(request.target)) if injects else route
         if injects:
-            events |= self._is_new(client, INJECTIONS, target) << INJECTIONS
-        # A page's broken images are the page's fault.
-        if status >= 400 and status in _FAILED and (injects or not _PAGE_PART.search(_path(request))):
-            events |= 1 << ERRORS | self._is_new(client, PROBES, target if injects else route) << PROBES
-        if posts and _LOGIN.search(_path(request)) and status < 500:
-            events |= 1 << LOGINS
-        elif status == 401:
+            events |= self._is_new(client, INJECTIONS, tried) << INJECTIONS
+        if status >= 400 and status in _FAILED and (injects or not _may_well_fail(request)):
+            events |= 1 << ERRORS | self._is_new(client, PROBES, tried) << PROBES
+        elif status == 201 and request.method == "PUT":
+            self._forgive(client, route)
+        if posts and status < 500 and _is_login(request):
+            return events | 1 << LOGINS
+        if status == 401 and (_is_login(request) or not _is_for_programs(request)):
             events |= (target == client.last_denied) << LOGINS
             client.last_denied = target
         elif target == client.last_denied:  # it answered the challenge
@@ -177,3 +194,21 @@ class Clients:
 
 def _path(request: Request) -> str:
     return request.target.partition("?")[0]
+
+
+def _checksum(text: str) -> int:
+    return crc32(text.encode("utf-8", "replace"))
+
+
+def _may_well_fail(request: Request) -> bool:
+    """A page's broken images are the page's fault."""
+    return request.method in _WEBDAV or bool(_PAGE_PART.search(_path(request)))
+
+
+def _is_login(request: Request) -> bool:
+    return bool(_LOGIN.search(_path(request))) and not _POLL.search(_path(request))
+
+
+def _is_for_programs(request: Request) -> bool:
+    """A dashboard whose token has run out goes on asking for these, and guesses nothing."""
+    return "/api/" in _path(request) or bool(_PAGE_PART.search(_path(request)))

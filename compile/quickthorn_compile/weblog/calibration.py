@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from quickthorn.errors import InputError
-from quickthorn.text import printable
+from quickthorn.text import counted, printable
 from quickthorn.weblog.columns import Columns
+from quickthorn.weblog.proxies import address_of
 from quickthorn_compile.codegen import ModelSource, read_sources
 from quickthorn_compile.labels import labelled_files
 from quickthorn_compile.weblog.habits import SIGNS, site_model
@@ -36,6 +37,7 @@ def calibrate_requests(paths: Sequence[Path], base: str | None, trust: bool, con
     def read() -> Iterator[Columns]:
         return (batch.columns for path in files for batch in log_batches(path, proxies))
 
+    _tell_of_proxy(read())
     suspects = {} if trust else _suspects(read())
     _tell_of(suspects)
     peaks, routes, requests = np.zeros(len(SIGNS)), Counter[float](), 0
@@ -47,7 +49,7 @@ def calibrate_requests(paths: Sequence[Path], base: str | None, trust: bool, con
             routes = Counter(dict(routes.most_common(10 * MAX_ROUTES)))
         requests += int(normal.sum())
     if not requests:
-        hint = "give a log with normal use, or add --trust" if suspects else "give a log that has no labelled attack"
+        hint = "give a log with normal use, or add --trust" if suspects else "give a log with requests and no attack"
         raise InputError(f"there is no normal request to learn from: {hint}")
     limits = np.maximum(_FLOORS, np.ceil(MARGIN * peaks)).tolist()
     known = [route for route, _ in routes.most_common(MAX_ROUTES)]
@@ -75,12 +77,33 @@ def _tell_of(suspects: dict[str, str]) -> None:
     if suspects:
         shown = ", ".join(f"{client} ({kind})" for client, kind in list(suspects.items())[:_LISTED_SUSPECTS])
         more = f" and {len(suspects) - _LISTED_SUSPECTS:,} more" * (len(suspects) > _LISTED_SUSPECTS)
-        log.warning("Left out as likely attackers: %s%s. If they are harmless, add --trust", printable(shown), more)
+        log.warning(
+            "Left out as likely attackers, and will raise alerts: %s%s. If all are harmless, add --trust; "
+            "if some are, put those in the config's ignore list",
+            printable(shown),
+            more,
+        )
+
+
+def _tell_of_proxy(blocks: Iterator[Columns]) -> None:
+    """Name an address that most requests were forwarded by, if it is not listed as a proxy."""
+    forwarders, requests = Counter[str](), 0
+    for columns in blocks:
+        requests += len(columns.requests)
+        for request, client in zip(columns.requests, columns.clients, strict=True):
+            if request.forwarded_for and client == request.peer and address_of(request.forwarded_for.split(",")[-1]):
+                forwarders[client] += 1
+    if forwarders.total() > requests / 2:
+        log.warning(
+            "Most requests came through a proxy, such as %s, whose visitors all count as one client: "
+            "list it under access_log.trusted_proxies, and give that config with -c",
+            printable(forwarders.most_common(1)[0][0]),
+        )
 
 
 def _tell_what_was_learned(requests: int, routes: int, limits: Sequence[float]) -> None:
     raised = [f"{sign.feature} to {limit:g}" for sign, limit in zip(SIGNS, limits, strict=True) if limit > sign.floor]
     outcome = f"raised the limit of {', '.join(raised)}" if raised else "no limit had to be raised"
-    log.info("Learned %s routes from %s requests; %s", f"{routes:,}", f"{requests:,}", outcome)
+    log.info("Learned %s from %s; %s", counted(routes, "route"), counted(requests, "request"), outcome)
     if requests < FEW_REQUESTS:
         log.warning("That is little to learn from: calibrate again on a day or more of normal use")

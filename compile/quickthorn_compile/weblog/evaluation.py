@@ -6,6 +6,7 @@ from dataclasses import replace
 from quickthorn.engine import Engine
 from quickthorn.model import Model
 from quickthorn.site import Network, Site
+from quickthorn.text import counted
 from quickthorn.weblog.batch import RequestBatch
 from quickthorn.weblog.proxies import address_of
 from quickthorn_compile.evaluation.captures import configured_site
@@ -21,11 +22,11 @@ from quickthorn_compile.weblog.logs import holds_logs, log_batches, trusted_prox
 
 def evaluate_requests(job: Job) -> Result:
     models = [model for model in job.models if model.spec.input == "request"]
-    if not any(map(holds_logs, job.paths)):
+    if not any(holds_logs(path) or ".log" in path.suffixes for path in job.paths):
         return evaluate_tables(replace(job, models=models))
     site, proxies, files = configured_site(job.config), trusted_proxies(job.config), labelled_files(job.paths)
     report = summarise([_evaluate(file, models, site, proxies) for file in files])
-    title = f"{', '.join(model.label for model in models)} on {len(files)} log{'s' * (len(files) > 1)}"
+    title = f"{', '.join(model.label for model in models)} on {counted(len(files), 'log')}"
     return Result(title, report, [*_cautions(job), *report_blocks(report, [])])
 
 

@@ -34,11 +34,12 @@ SIGNS = (
     Sign("scan", "probes_60s", 16, ("probe_share_60s", 0.4), off_the_map=True),
     Sign("scan", "probes_600s", 30, ("probe_share_600s", 0.6), off_the_map=True),
     Sign("scan", "injections_60s", 8, ("injection_share_60s", 0.05)),
-    Sign("scan", "rejected_posts_10s", 10, off_the_map=True),
-    Sign("scan", "rejected_posts_60s", 60),
+    Sign("scan", "rejected_posts_10s", 12, off_the_map=True),
+    Sign("scan", "rejected_posts_60s", 70),
     Sign("brute_force", "logins_10s", 15),
     Sign("brute_force", "logins_60s", 30),
     Sign("flood", "repeats_10s", 500),
+    Sign("flood", "requests_10s", 3000),
 )
 CLASSES = (BENIGN, *dict.fromkeys(sign.kind for sign in SIGNS))
 _STEEPNESS = 50

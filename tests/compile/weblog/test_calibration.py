@@ -22,6 +22,13 @@ HARMLESS = {
     "a poller of a page that is gone": stream(1000, 1, "/status", 404),
     "a chat's long poll": stream(600, 2, "/api/sessions/7/events", 200, method="POST"),
     "a forgotten password": stream(8, 0.2, "/login", 401, method="POST"),
+    "a file manager": stream(40, 10, lambda n: f"/dav/._{word(n)}", 404, method="PROPFIND"),
+    "a backup that asks before it uploads": stream(100, 4, lambda n: f"/backup/{word(n)}", 404, method="HEAD")
+    + stream(100, 4, lambda n: f"/backup/{word(n)}", 201, method="PUT", start_s=START_S + 0.1),
+    "a dashboard whose token has run out": stream(600, 1, "/api/states", 401),
+    "a dashboard with an odd query": stream(60, 1, lambda n: f"/query?q=%7Bjob%3D%60x%60%7D&start={n}"),
+    "an app that waits for a login": stream(120, 1, "/login/v2/poll", 404, method="POST"),
+    "a sensor whose server is broken": stream(600, 1, "/api/write", 500, method="POST"),
 }
 ATTACKS = {
     "guessing paths": ("scan", 2, scan()),
@@ -32,6 +39,9 @@ ATTACKS = {
     "fuzzing a form": ("scan", 5, stream(100, 5, "/search", 500, method="POST")),
     "guessing at a form": ("brute_force", 10, stream(100, 3, "/login", 200, method="POST")),
     "guessing at basic authentication": ("brute_force", 10, stream(100, 3, "/admin/", 401)),
+    "guessing at a form that redirects": ("brute_force", 10, stream(100, 3, "/login", 302, method="POST")),
+    "guessing at an API's login": ("brute_force", 10, stream(100, 3, "/api/login", 401)),
+    "a flood that dodges the cache": ("flood", 5, stream(5000, 1000, lambda n: f"/?r={n}")),
     "a flood": ("flood", 3, stream(2000, 400, "/")),
 }
 
@@ -78,6 +88,14 @@ def test_an_attacker_in_the_log_is_not_learned_unless_trusted(tmp_path, caplog):
     assert len(opened(load_models(calibrated(log, tmp_path)), text(scan()))) == 1
     assert f"{ATTACKER} (scan)" in caplog.text
     assert opened(load_models(calibrated(log, tmp_path, trust=True)), text(scan())) == []
+
+
+@pytest.mark.parametrize(("proxies", "warned"), [("[]", True), ("[10.0.0.1]", False)])
+def test_a_proxy_that_is_not_listed_is_pointed_out(tmp_path, caplog, proxies, warned):
+    hits = [hit._replace(client="10.0.0.1", tail=f' "{hit.client}"') for hit in everyday()]
+    (tmp_path / "config.yaml").write_text(f"access_log: {{trusted_proxies: {proxies}}}")
+    calibrate_requests([write(tmp_path / "a.log", hits)], None, False, tmp_path / "config.yaml")
+    assert ("such as 10.0.0.1" in caplog.text) is warned
 
 
 def test_a_log_with_nothing_normal_is_refused(tmp_path):

@@ -71,6 +71,9 @@ def test_a_model_trained_on_logs_runs_and_is_evaluated(labels, tmp_path):
     assert (figures["detection"]["found"], figures["false_alarms"]["incidents"]) == (1, 0)
     with pytest.raises(InputError, match="web requests"):
         evaluate([labels], ["default"])
+    (tmp_path / "error.log").write_text("no request here\n")
+    with pytest.raises(InputError, match="Caddy"):
+        evaluate([tmp_path / "error.log"], [str(bundle)])
 
 
 def test_a_delay_counts_from_the_attacker_s_first_request(tmp_path):
