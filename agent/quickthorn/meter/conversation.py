@@ -158,6 +158,7 @@ def _follow_session(flow: FlowPtr, packet: PacketPtr, forward: cython.bint, coun
     if packet.flags & (FIN | RST):
         if not flow.traits & ENDED and flow.traits & SYN_OPENED:
             counts.ended += 1
+            counts.lifetimes += max(packet.time_ns - flow.first_ns, 0) / 1e9
             counts.dismissed += not forward
             counts.empty += flow.sent_payload + flow.back_payload + packet.payload_bytes == 0
         flow.traits |= ENDED

@@ -26,6 +26,7 @@ COUNTS = {
     "dismissed": "those that the server ended",
     "empty": "those that carried no data",
     "lookalikes": "those about as long, both ways, as the one before",
+    "lifetimes": "the seconds that they lasted",
     "requests": "times that the client spoke after the server",
     "pushes": "TCP packets with under 200 bytes from the client",
     "repeats": "TCP messages from the client about as long as its one before",
@@ -63,6 +64,9 @@ RATIOS = {
     "sent_per_flow": ("sent_bytes", "flows"),
     "back_per_flow": ("back_bytes", "flows"),
     "repeat_share": ("repeats", "requests"),
+    "repeats_per_flow": ("repeats", "flows"),
+    "seconds_per_request": ("lifetimes", "requests"),
+    "back_per_sent": ("back_bytes", "sent_bytes"),
     "sent_per_request": ("sent_bytes", "requests"),
 }
 

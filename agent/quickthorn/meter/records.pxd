@@ -131,6 +131,7 @@ cdef struct Counts:  # what a window adds up; host_features.py says what each me
     float dismissed
     float empty
     float lookalikes
+    float lifetimes
     float requests
     float pushes
     float repeats

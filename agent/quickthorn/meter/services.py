@@ -38,7 +38,7 @@ def port_class(port: cython.int) -> cython.int:
 def is_server_port(port: cython.int, other_port: cython.int, udp: cython.bint) -> cython.bint:
     """Whether, of a flow's two ports, this one looks like the server's."""
     if udp and port_class(port) & REFLECTOR_PORT and not port_class(other_port) & REFLECTOR_PORT:
-        return port < FIRST_UNPRIVILEGED or other_port >= FIRST_UNPRIVILEGED
+        return True
     if other_port < FIRST_UNPRIVILEGED or port_class(other_port):
         return False
     return 0 < port < FIRST_UNPRIVILEGED or port_class(port) != 0 or 0 < port < FIRST_EPHEMERAL <= other_port

@@ -98,21 +98,23 @@ def worth_scoring(window: WindowPtr) -> cython.bint:
     now: CountsPtr = cython.address(window.levels.now)
     recent: CountsPtr = cython.address(window.levels.short_term)
     long_term: CountsPtr = cython.address(window.levels.long_term)
-    worth: cython.bint = now.loose_packets >= 20 or now.echoes >= 20
+    amplifies: cython.bint = now.back_bytes > 10 * now.sent_bytes
+    worth: cython.bint = max(now.loose_packets, now.echoes) >= 20 if window.scope & BY_DST else now.loose_packets >= 100
     if window.scope & BY_DST and window.scope & BY_SERVICE and port_class(window.service.lo & 0xFFFF) & TERSE_PORT:
         worth |= now.loose_bytes > 0 and recent.loose_bytes >= 4000
     if window.scope == BY_SRC | BY_DST | BY_SERVICE:
         worth |= now.flows + now.ended > 0 and long_term.flows >= 7
+        worth |= now.datagrams >= 15 and amplifies
         worth |= now.requests + now.pushes >= 50 or window.levels.held >= 20
     elif window.scope == BY_SRC | BY_DST:
         worth |= now.ports > 0 and now.unproven > 0 and long_term.ports >= 8 and long_term.unproven >= 8
     elif window.scope == BY_SRC | BY_SERVICE:
-        worth |= now.peers > 0 and now.unproven > 0 and long_term.peers >= 8 and long_term.unproven >= 8
+        worth |= now.peers > 0 and now.unproven > 0 and long_term.peers >= 16 and long_term.unproven >= 16
     elif window.scope == BY_DST | BY_SERVICE:
         worth |= now.flows > 0 and recent.flows >= 20 and long_term.peers >= 2
         worth |= long_term.peers >= 2 and (now.requests + now.pushes >= 200 or window.levels.held >= 50)
     else:
-        worth = (now.unproven >= 3 and recent.unproven >= 40) or max(now.loose_packets, now.echoes) >= 100
+        worth = (now.unproven >= 3 and recent.unproven >= 40) or now.loose_packets >= 100
     return worth
 
 

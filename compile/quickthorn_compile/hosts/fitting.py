@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from quickthorn.model import BENIGN
 from quickthorn_compile.hosts import recipe
@@ -49,7 +49,8 @@ class Fitter:
         lessons = [lesson for lesson in self._without(left_out) if lesson.examples.kind != BENIGN]
         kinds = tuple(sorted({lesson.examples.kind for lesson in lessons}))
         labels = [kinds.index(lesson.examples.kind) for lesson in lessons]
-        return self._fit(lessons, labels, self.namer_params.get(self.learner.name, {})), kinds
+        rarity = np.sqrt(len(labels) / np.bincount(labels))[labels]  # or the commonest kind wins every doubtful row
+        return self._fit(lessons, labels, self.namer_params.get(self.learner.name, {}), rarity), kinds
 
     def threshold(self, folds: Sequence[frozenset[str]], left_out: frozenset[str]) -> float:
         """Score each fold's normal captures with a model that saw neither them nor the networks left out."""
@@ -66,12 +67,16 @@ class Fitter:
     def _without(self, left_out: frozenset[str]) -> list[Lesson]:
         return [lesson for lesson in self.lessons if lesson.examples.network not in left_out]
 
-    def _fit(self, lessons: Sequence[Lesson], labels: Sequence[int], params: dict[str, object]) -> Any:
+    def _fit(
+        self, lessons: Sequence[Lesson], labels: Sequence[int], params: dict[str, object], boost: ArrayLike = 1
+    ) -> Any:
         estimator = self.learner.build(self.seed)
         estimator.set_params(**params)
         sizes = [len(lesson.examples.rows) for lesson in lessons]
         rows = np.concatenate([lesson.examples.rows for lesson in lessons])
-        return estimator.fit(rows, np.repeat(labels, sizes), sample_weight=np.repeat(_row_weights(lessons), sizes))
+        return estimator.fit(
+            rows, np.repeat(labels, sizes), sample_weight=np.repeat(np.multiply(_row_weights(lessons), boost), sizes)
+        )
 
 
 def _row_weights(lessons: Sequence[Lesson]) -> NDArray[np.float64]:

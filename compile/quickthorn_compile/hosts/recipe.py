@@ -21,6 +21,8 @@ DETECTOR_FEATURES: dict[str, int] = {
     **_over((300,), FREE, "requests_per_flow", "sent_per_flow", "back_per_flow", "dismissed_share", "ended_share"),
     **_over((60,), FREE, "lookalike_share"),
     **_over((60,), RISES, "reply_bytes"),
+    **_over((300,), RISES, "repeats_per_flow", "seconds_per_request"),
+    **_over((10,), FREE, "back_per_sent"),
     "held": RISES,
     "login_port": RISES,
     **dict.fromkeys(("arp", "one_source", "one_target", "one_service", "web_port", "reflector_port"), FREE),
@@ -51,7 +53,7 @@ DETECTOR_PARAMS: Params = {
     "cart": {"max_depth": 12, "min_samples_leaf": 20},
 }
 NAMER_PARAMS: Params = {
-    "xgboost": {"n_estimators": 50, "max_depth": 5, "learning_rate": 0.2, "colsample_bynode": 0.4, "max_bin": 64},
+    "xgboost": {"n_estimators": 70, "max_depth": 6, "learning_rate": 0.2, "colsample_bynode": 0.4, "max_bin": 64},
 }
 CONSTRAINT_PARAMS = {"xgboost": "monotone_constraints", "lightgbm": "monotone_constraints"}
 """The learners that take one direction for each feature, and what they call the parameter."""

@@ -41,19 +41,22 @@ class Examples(NamedTuple):
 
 def _sweep(levels: Any) -> Any:
     counts = levels["long_term"]
-    return np.minimum(np.maximum(counts["peers"], counts["ports"]), 2 * counts["unproven"])
+    return np.minimum(np.maximum(counts["peers"] * 2 / 3, counts["ports"]), 1.5 * counts["unproven"])
 
 
 def _load(levels: Any) -> Any:
     counts = levels["short_term"]
     messages = np.maximum(counts["requests"], counts["pushes"]) / 3  # one TLS handshake has about three
-    load = np.maximum.reduce([counts["loose_packets"], counts["echoes"], counts["flows"] - levels["held"], messages])
+    load = np.maximum.reduce(
+        [counts["loose_packets"], counts["echoes"], np.maximum(counts["flows"], messages) - levels["held"]]
+    )
     return load * (levels["one_target"] + 1) / 2
 
 
 def _reflected(levels: Any) -> Any:
     never_normal = levels["reflector_port"] > 1
-    return np.maximum(_load(levels), never_normal * levels["medium_term"]["loose_bytes"] / 250)
+    answered = (levels["reflector_port"] > 0) * levels["short_term"]["datagrams"] * levels["one_target"]
+    return np.maximum(np.maximum(_load(levels), answered), never_normal * levels["medium_term"]["loose_bytes"] / 250)
 
 
 def _sessions(levels: Any) -> Any:

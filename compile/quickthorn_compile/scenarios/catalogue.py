@@ -11,7 +11,17 @@ from quickthorn.meter.records import Packets
 from quickthorn.synthetic.flows import merged, shifted
 from quickthorn.synthetic.workloads import START_S
 from quickthorn_compile.labels import Attack, LabelledTraffic, attack_packets
-from quickthorn_compile.scenarios import everyday, failures, floods, held_back, margins, scans, services, sessions
+from quickthorn_compile.scenarios import (
+    everyday,
+    failures,
+    floods,
+    held_back,
+    margins,
+    scans,
+    scripts,
+    services,
+    sessions,
+)
 from quickthorn_compile.scenarios.stage import Assault, Stage
 from quickthorn_compile.scenarios.transforms import from_midway, networks_of, one_direction, with_loss
 
@@ -27,6 +37,7 @@ class Family(NamedTuple):
     make: Callable[[Stage], Assault | Packets]
     copies: int
     has_ipv6: bool = True
+    needs_replies: bool = False
 
 
 def _guessing(service: str, copies: int) -> tuple[str, Family]:
@@ -59,8 +70,11 @@ ATTACKS = {
     "weak-datagram-flood": Family("flood", margins.weak_datagram_flood, 6),
     "weak-ping-flood": Family("flood", margins.weak_ping_flood, 5),
     "one-host-gre-flood": Family("flood", margins.one_host_gre_flood, 3),
+    "weak-syn-flood": Family("flood", margins.weak_syn_flood, 8),
     "weak-http-flood": Family("flood", margins.weak_http_flood, 8),
     "weak-reflection": Family("amplification", margins.weak_reflection, 8),
+    "bots-with-one-socket": Family("flood", margins.bots_with_one_socket, 5),
+    "abused-reflector": Family("amplification", margins.abused_reflector, 10, needs_replies=True),
     "few-reflectors": Family("amplification", margins.few_reflectors, 12),
     "dns-reflection": _reflection(7, "dns"),
     "ntp-reflection": _reflection(4, "ntp"),
@@ -84,7 +98,7 @@ ATTACKS = {
     "ping-sweep": Family("scan", scans.ping_sweep, 8),
     "arp-sweep": Family("scan", scans.arp_sweep, 8, has_ipv6=False),
 } | dict(
-    _guessing(service, {"ssh": 22, "telnet": 8, "ftp": 6, "http": 6, "mqtt": 6}.get(service, 3))
+    _guessing(service, {"ssh": 28, "telnet": 8, "ftp": 6, "http": 6, "mqtt": 6}.get(service, 3))
     for service in sessions.LOGINS
 )
 
@@ -128,6 +142,10 @@ BENIGN = {
     "snapshots": Family(None, margins.snapshots, 4),
     "proxied-browsing": Family(None, margins.proxied_browsing, 6),
     "swarm": Family(None, margins.swarm, 6),
+    "ssh-command": Family(None, scripts.ssh_command, 6),
+    "ftp-upload": Family(None, scripts.ftp_upload, 6),
+    "telnet-query": Family(None, scripts.telnet_query, 3),
+    "browsing-without-a-route": Family(None, margins.browsing_without_a_route, 5),
     "port-checks": Family(None, margins.port_checks, 6),
     "closing-time": Family(None, failures.closing_time, 6),
 }
@@ -171,17 +189,17 @@ def scenario(name: str, seed: int) -> LabelledTraffic:
     made = family.make(stage)
     start_s = START_S + rng.uniform(0, 60)
     if isinstance(made, Assault):
-        return LabelledTraffic(f"{name}-{seed}", NETWORK, *_staged(stage, made, str(family.kind), start_s))
+        return LabelledTraffic(f"{name}-{seed}", NETWORK, *_staged(stage, made, family, start_s))
     return LabelledTraffic(
         f"{name}-{seed}", NETWORK, shifted(_impaired(stage, made) if name in BENIGN else made, start_s)
     )
 
 
-def _staged(stage: Stage, assault: Assault, kind: str, start_s: float) -> tuple[Packets, tuple[Attack]]:
+def _staged(stage: Stage, assault: Assault, family: Family, start_s: float) -> tuple[Packets, tuple[Attack]]:
     """Label the attack, take its replies away at times, and at times keep its device busy with normal work."""
     sources, targets = (() if side is None or len(side) > _MOST_LISTED else networks_of(side) for side in assault[1:])
-    packets = shifted(assault.packets, start_s)
-    has_replies = not stage.chance(0.25)
+    kind, packets = str(family.kind), shifted(assault.packets, start_s)
+    has_replies = not stage.chance(0.25) or family.needs_replies
     if stage.chance(0.1):
         packets = with_loss(packets, stage.rng)
     own = packets.compress(attack_packets(packets, Attack(kind, sources=sources, targets=targets)))

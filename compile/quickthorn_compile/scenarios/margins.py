@@ -6,7 +6,7 @@ from quickthorn.meter.records import ACK, FIN, PSH, RST, SYN, Packets
 from quickthorn.synthetic.flows import DOWN, GRE, UP, URG, dialogue, events, merged, render
 from quickthorn.synthetic.protocols import pings, tcp_attempts, udp
 from quickthorn_compile.scenarios.floods import REFLECTORS
-from quickthorn_compile.scenarios.stage import Assault, Floats, Stage
+from quickthorn_compile.scenarios.stage import Assault, Floats, Stage, Step
 
 
 def _times(stage: Stage, least_per_s: float, most_per_s: float, least: int = 100) -> Floats:
@@ -141,7 +141,7 @@ def weak_http_flood(stage: Stage) -> Assault:
     port = stage.pick(80, 80, 80, 8080, 443)
     flows = stage.flows(_times(stage, 7, 40, 250)[:2500], source, target, port)
     ask = stage.count(20, 600) + stage.rng.integers(stage.pick(1, 60, 300), size=len(flows))
-    steps = [(0, UP, ask), (stage.spread(0.001, 0.5), DOWN, stage.count(150, 12_000))]
+    steps: list[Step] = [(0, UP, ask), (stage.spread(0.001, 0.5), DOWN, stage.count(150, 12_000))]
     talk = dialogue(flows, *(stage.tls() if port == 443 else []), *steps)
     return Assault(stage.tcp(flows, talk, linger_s=stage.spread(0.001, 3)), source, target)
 
@@ -177,3 +177,43 @@ def swarm(stage: Stage) -> Packets:
     pieces["at_s"] += 0.2
     asked = stage.steady(flows, per_s / 4, pieces["at_s"].max(), UP, (20, 40))
     return udp(flows, pieces) if stage.chance(0.4) else udp(flows, asked, pieces)
+
+
+def bots_with_one_socket(stage: Stage) -> Assault:
+    """Each of many bots sends the same datagram to one service, at a rate that is modest for one host."""
+    bots = stage.outside(stage.count(25, 300))
+    flows = stage.flows(np.zeros(len(bots)), bots, stage.device, stage.pick(80, 53, 3074, stage.count(1, 30_000)))
+    times_s = _times(stage, 150, 5000, 600)
+    sent = events(
+        stage.rng.integers(len(flows), size=len(times_s)), times_s, UP, stage.pick(32, 512, stage.count(8, 900))
+    )
+    return Assault(udp(flows, sent), None, stage.device)
+
+
+def abused_reflector(stage: Stage) -> Assault:
+    """`device` answers small requests, forged in one victim's name, with far larger replies."""
+    port, _, largest = REFLECTORS[stage.pick("dns", "dns", "ntp", "ssdp", "ssdp", "memcached", "cldap", "ws-discovery")]
+    times_s, victim = _times(stage, 25, 3000, 200)[:3000], stage.outside()
+    aimed_at = stage.pick(np.array(stage.count(1024, 65535)), stage.rng.integers(1024, 65536, len(times_s)))
+    flows = stage.flows(times_s, victim, stage.device, port, aimed_at)
+    answers = [(0, DOWN, stage.count(largest * 0.7, largest))] * (1 if largest > 1500 else stage.count(4, 10))
+    return Assault(udp(flows, dialogue(flows, (0, UP, stage.count(8, 100)), *answers)), victim, stage.device)
+
+
+def browsing_without_a_route(stage: Stage) -> Packets:
+    """The uplink or one IP version is down, and a browser tries every server of its open tabs."""
+    servers = stage.outside(stage.count(25, 130))
+    times_s = np.sort(stage.rng.uniform(0, stage.spread(4, 120), len(servers) * stage.count(1, 4)))
+    flows = stage.flows(times_s, stage.device, np.resize(servers, len(times_s)), 443)
+    return tcp_attempts(flows, retries_s=stage.pick((), (1,), (1, 3), (1, 3, 7, 15)))
+
+
+def weak_syn_flood(stage: Stage) -> Assault:
+    """Several times faster than any client retries, and never completing a connection that it is offered."""
+    source, target = stage.pair()
+    times_s = _times(stage, 6, 40, 200)
+    is_spoofed = stage.chance(0.4)
+    senders = stage.outside(len(times_s)) if is_spoofed else source
+    flows = stage.flows(times_s, senders, target, stage.pick(80, 80, 443, 0, 22), stage.pick(None, None, 20))
+    packets = tcp_attempts(flows, reply=stage.pick(SYN | ACK, SYN | ACK, RST | ACK), then=0 if is_spoofed else RST)
+    return Assault(packets, None if is_spoofed else source, target)

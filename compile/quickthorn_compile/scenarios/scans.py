@@ -109,7 +109,7 @@ def host_sweep(stage: Stage) -> Assault:
 
 def botnet_scan(stage: Stage) -> Assault:
     """A bot tries a few ports on random addresses all over the Internet, for as long as it runs."""
-    times_s = _pace(stage, 15_000, 2)
+    times_s = _pace(stage, 15_000, 0.6)
     ports = np.where(stage.rng.random(len(times_s)) < 0.9, stage.pick(*_SWEPT_PORTS), stage.pick(*_SWEPT_PORTS))
     flows = _probes(stage, times_s, stage.device, stage.outside(len(times_s)), ports)
     return _many_targets(flows, _syn_probes(stage, flows, stage.spread(0.001, 0.02), stage.spread(0.005, 0.1)))

@@ -25,9 +25,9 @@ class Login(NamedTuple):
 
 SSH_GREETING = (-41, 24, -1000, 900, 48, -600, 16, 44, -44, 68, -52)
 LOGINS = {
-    "ssh": Login((22, 22, 22, 22, 2222), SSH_GREETING, (100, -52), 6, (0.05, 3), 0.04),
-    "telnet": Login((23, 23, 2323), (-12, 12, -20), (8, -10, 10, -26), 4, (0.05, 3), 0.1),
-    "ftp": Login((21,), (-30,), (14, -34, 16, -22), 5, (0.01, 3), 0.15),
+    "ssh": Login((22, 22, 22, 22, 2222), SSH_GREETING, (100, -52), 6, (0.7, 4), 0.04),
+    "telnet": Login((23, 23, 2323), (-12, 12, -20), (8, -10, 10, -26), 4, (0.3, 4), 0.05),
+    "ftp": Login((21,), (-30,), (14, -34, 16, -22), 5, (0.1, 4), 0.08),
     "mqtt": Login((1883,), (), (45, -4), 1, (0.001, 0.05), 0.4),
     "rdp": Login((3389,), (45, -19, 170, -1200, 320, -51), (90, -280, 600, -45), 1, (0.005, 0.3), 0.2),
     "vnc": Login((5900, 5901), (-12, 12, -2, 1), (-16, 16, -30), 1, (0.005, 1), 0.3),
@@ -59,9 +59,11 @@ def password_guessing(stage: Stage, service: str) -> Assault:
     flows = stage.flows(
         starts_s + stage.rng.uniform(0, 0.1, len(starts_s)), np.resize(source, len(starts_s)), target, port
     )
-    *asking, (_, last_up, last_size) = login_steps(stage, login.guess, len(flows), stage.pick(1, 8))
+    wobble = 1 if service == "ssh" else stage.pick(1, 8)  # SSH pads passwords to one length
+    *asking, (_, last_up, last_size) = login_steps(stage, login.guess, len(flows), wobble)
     guess = [*asking, (stage.spread(*login.refusal_s), last_up, last_size)]
     greeting = stage.tls() if port == 443 else login_steps(stage, login.greeting, len(flows))
+    greeting = greeting[stage.pick(0, 0, 2) :] if service == "ssh" else greeting  # some clients do not wait
     steps = [*greeting, *guess * stage.pick(1, login.most_guesses, stage.count(1, login.most_guesses))]
     return Assault(stage.tcp(flows, dialogue(flows, *steps), linger_s=stage.spread(0.001, 0.5)), source, target)
 
