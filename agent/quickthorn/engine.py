@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from time import thread_time
 
 from msgspec import Struct
@@ -10,7 +11,7 @@ from quickthorn.alert import Alert
 from quickthorn.batch import Batch, Input
 from quickthorn.errors import InputError
 from quickthorn.features import meter_names, missing_features
-from quickthorn.incidents.flagging import Flag, detectors_of, knows_normal
+from quickthorn.incidents.flagging import Detector, Flag, detectors_of, knows_normal
 from quickthorn.incidents.tracker import Tracker
 from quickthorn.meter.pipeline import Pipeline
 from quickthorn.meter.records import Packets
@@ -18,6 +19,8 @@ from quickthorn.model import Model
 from quickthorn.site import Site
 
 PACKET_INPUTS: tuple[Input, ...] = ("host", "flow", "packet")
+FLOW_RECORDS = "flow_records"
+"""True in the training summary of a model that was taught on flow exports."""
 
 
 class EngineStats(Struct, frozen=True):
@@ -40,7 +43,10 @@ class EngineStats(Struct, frozen=True):
 
 
 class Engine:
-    """`supplies` names the inputs that the caller's sources can feed; models of other inputs lie idle."""
+    """`supplies` names the inputs that the caller's sources can feed; models of other inputs lie idle.
+
+    With `beside_exports`, flow exports come as well as captured packets. Each then has its own meter and models.
+    """
 
     def __init__(
         self,
@@ -50,6 +56,7 @@ class Engine:
         live: bool = False,
         interfaces: int = 1,
         supplies: Collection[Input] = PACKET_INPUTS,
+        beside_exports: bool = False,
     ) -> None:
         self.observers: list[Callable[[Batch], None]] = []
         self._supplies = supplies
@@ -57,7 +64,10 @@ class Engine:
         self._every_window = False
         self._rows_scored = 0
         self._inference_s = 0.0
-        self.pipeline = Pipeline(self._flag, key=int.from_bytes(os.urandom(8)) if live else 0, interfaces=interfaces)
+        key = int.from_bytes(os.urandom(8)) if live else 0
+        self.pipeline = Pipeline(self._flag, key=key, interfaces=interfaces)
+        self._exports = Pipeline(partial(self._flag, exported=True), key=key) if beside_exports else None
+        self._pipelines = [self.pipeline, self._exports] if self._exports else [self.pipeline]
         # A log may be from another day than the packets beside it, so requests keep a time of their own.
         salt = os.urandom(8).hex() if live else ""
         self._packets, self._requests = Tracker(Site(), salt), Tracker(Site(), salt)
@@ -74,6 +84,10 @@ class Engine:
                 wanted[model.spec.input] = tuple(dict.fromkeys(names))
         self.pipeline.configure(wanted, site)
         self._detectors = detectors_of(models)
+        self._export_detectors: list[Detector] = []
+        if self._exports:
+            self._exports.configure({"host": ()}, site)
+            self._detectors, self._export_detectors = _apart(self._detectors)
         self.every_window = self._every_window
         self._packets.site = self._requests.site = site
 
@@ -87,9 +101,10 @@ class Engine:
         self._every_window = wanted
         self.pipeline.windows.every_window = wanted or any(knows_normal(each.model) for each in self._detectors)
 
-    def feed(self, packets: Packets) -> list[Alert]:
-        self.pipeline.feed(packets)
-        return self._decide(self._packets) + self._packets.advance(self.pipeline.meter.time_s)
+    def feed(self, packets: Packets, *, exported: bool = False) -> list[Alert]:
+        pipeline = self._exports if exported and self._exports else self.pipeline
+        pipeline.feed(packets)
+        return self._decide(self._packets) + self._packets.advance(pipeline.meter.time_s)
 
     def score(self, batch: Batch) -> list[Alert]:
         """Judge rows that were made elsewhere."""
@@ -99,17 +114,20 @@ class Engine:
 
     def advance(self, time_s: float) -> list[Alert]:
         """Let time pass. Call it only when no earlier packet is still queued."""
-        self.pipeline.advance(time_s)
+        for pipeline in self._pipelines:
+            pipeline.advance(time_s)
         return self._decide(self._packets) + self._packets.advance(time_s) + self._requests.advance(time_s)
 
     def finish(self) -> list[Alert]:
         """Decide the last second, and close every incident."""
-        self.pipeline.finish()
+        for pipeline in self._pipelines:
+            pipeline.finish()
         return self._decide(self._packets) + self._packets.finish() + self._requests.finish()
 
     def step_clock(self, delta_s: float) -> None:
         """The wall clock was set, and no time has passed."""
-        self.pipeline.step_clock(delta_s)
+        for pipeline in self._pipelines:
+            pipeline.step_clock(delta_s)
         self._flags = [flag._replace(time_s=flag.time_s + delta_s) for flag in self._flags]
         self._packets.step_clock(delta_s)
         self._requests.step_clock(delta_s)
@@ -117,26 +135,26 @@ class Engine:
     def stats(self) -> EngineStats:
         meter, windows, trackers = self.pipeline.meter, self.pipeline.windows.table, (self._packets, self._requests)
         return EngineStats(
-            flows=meter.flows,
+            flows=sum(each.meter.flows for each in self._pipelines),
             incidents=sum(tracker.opened for tracker in trackers),
             open_incidents=sum(tracker.open_count for tracker in trackers),
             flow_table_fill=round(meter.table.used / meter.table.capacity, 4),
             host_table_fill=round(windows.fill, 4),
-            flows_evicted=meter.flows_evicted,
-            windows_evicted=windows.evicted,
+            flows_evicted=sum(each.meter.flows_evicted for each in self._pipelines),
+            windows_evicted=sum(each.windows.table.evicted for each in self._pipelines),
             duplicate_packets=self.pipeline.merger.copies,
-            stray_probes=meter.stray_probes,
+            stray_probes=sum(each.meter.stray_probes for each in self._pipelines),
             ignored_rows=sum(tracker.ignored for tracker in trackers),
             incidents_held_back=sum(tracker.held_back for tracker in trackers),
             rows_scored=self._rows_scored,
             inference_seconds=round(self._inference_s, 6),
         )
 
-    def _flag(self, batch: Batch) -> None:
+    def _flag(self, batch: Batch, exported: bool = False) -> None:
         for observer in self.observers:
             observer(batch)
         began_s = thread_time()
-        for detector in self._detectors:
+        for detector in self._export_detectors if exported else self._detectors:
             if detector.model.spec.input == batch.input:
                 self._flags += detector.flags(batch)
                 self._rows_scored += len(batch.times_s)
@@ -144,9 +162,18 @@ class Engine:
 
     def _decide(self, tracker: Tracker) -> list[Alert]:
         flags, self._flags = self._flags, []
-        if len(self._detectors) > 1:
+        if len(self._detectors) > 1 or self._exports:
             flags.sort(key=lambda flag: flag.time_s)
         return tracker.observe(flags) if flags else []
+
+
+def _apart(detectors: list[Detector]) -> tuple[list[Detector], list[Detector]]:
+    """Those for captured packets, and those for flow exports. A side that has none of its own borrows the other's."""
+    exported = [each for each in detectors if each.model.spec.training.get(FLOW_RECORDS)]
+    captured = [each for each in detectors if each not in exported]
+    if not any(each.model.spec.input in PACKET_INPUTS for each in captured):
+        captured = detectors
+    return captured, exported or detectors
 
 
 def _cannot_compute(model: Model, missing: list[str]) -> str:

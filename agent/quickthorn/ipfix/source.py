@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from ipaddress import IPv6Address, ip_address
+from logging import INFO, WARNING
 from pathlib import Path
 
 from quickthorn.config.schema import Config
@@ -27,10 +28,11 @@ DATAGRAMS_PER_READ = 512
 RECEIVE_BUFFER_BYTES = 8 << 20
 SO_RCVBUFFORCE, SO_MEMINFO = 33, 55
 SAVE_EVERY_S = 10
-WARNINGS = {
-    "refused_datagrams": "Passing over datagrams from {sender}, which is not in ipfix.exporters",
-    "malformed_datagrams": "A datagram from {sender} is not sound IPFIX, NetFlow v9 or NetFlow v5",
-    "sets_without_template": "{sender} sends records before their template: they are read once it sends that",
+NEWS = {
+    "flow_records": (INFO, "The first flow records have come, from %s"),
+    "refused_datagrams": (WARNING, "Passing over datagrams from %s, which is not in ipfix.exporters"),
+    "malformed_datagrams": (WARNING, "A datagram from %s is not sound IPFIX, NetFlow v9 or NetFlow v5"),
+    "sets_without_template": (WARNING, "%s sends records before their template: they are read once it sends that"),
 }
 """Each is said once, and counted from then on."""
 
@@ -56,10 +58,12 @@ def bound_socket(endpoint: str, kind: socket.SocketKind) -> socket.socket:
 
 class IpfixSource(Source):
     supplies = ("host",)
+    exported = True
 
     def __init__(self, endpoint: str, settings: IpfixConfig) -> None:
-        self.name = f"flow exports to {endpoint}"
         self._socket = bound_socket(endpoint, socket.SOCK_DGRAM)
+        host, port, *_ = self._socket.getsockname()
+        self.name = f"flow exports to [{host}]:{port}" if ":" in host else f"flow exports to {host}:{port}"
         for option in (socket.SO_RCVBUF, SO_RCVBUFFORCE):  # the second passes the system's limit, if we may
             with suppress(PermissionError):
                 self._socket.setsockopt(socket.SOL_SOCKET, option, RECEIVE_BUFFER_BYTES)
@@ -68,7 +72,7 @@ class IpfixSource(Source):
         self._store: TemplateStore | None = None
         self._buffer = memoryview(bytearray(1 << 16))
         self._is_allowed = lru_cache(1024)(self._check_exporter)
-        self._warnings = dict(WARNINGS)
+        self._unsaid = dict(NEWS)
         self._played_s = self._save_at_s = 0
 
     def keep_state(self, folder: Path) -> None:
@@ -89,8 +93,8 @@ class IpfixSource(Source):
                 decoder.receive(self._buffer[:size], (sender, port), time.monotonic_ns())
             else:
                 decoder.counts["refused_datagrams"] += 1
-            for count in [count for count in self._warnings if decoder.counts.get(count)]:
-                log.warning(self._warnings.pop(count).format(sender=sender))
+            for count in [count for count in self._unsaid if decoder.counts.get(count)]:
+                log.log(*self._unsaid.pop(count), sender)
             if decoder.full:
                 yield from _on_wall_clock(self._collector.play(time.monotonic_ns()))
         if (second := int(time.time())) != self._played_s:

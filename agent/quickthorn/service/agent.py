@@ -43,14 +43,15 @@ LISTED_INCIDENTS = 5
 
 
 def configured_models(options: Options, config: Config) -> list[Model]:
-    bundles = options.models or config.models or [_suitable_bundle(options, config)]
+    bundles = options.models or config.models or _suitable_bundles(options, config)
     return [model for bundle in dict.fromkeys(bundles) for model in load_models(bundle)]
 
 
-def _suitable_bundle(options: Options, config: Config) -> str:
-    if options.ipfix:
-        return "records"
-    return "packet" if config.edge and options.live else "default"
+def _suitable_bundles(options: Options, config: Config) -> list[str]:
+    for_packets = "packet" if config.edge and options.live else "default"
+    if not options.ipfix:
+        return [for_packets]
+    return [for_packets, "records"] if options.captured_interfaces(config) else ["records"]
 
 
 class Agent:
@@ -127,8 +128,8 @@ class Agent:
         for _ in range(len(self._pending)):
             guarded(self._pending.popleft()[0])
 
-    def decide(self, item: Packets | Batch) -> list[Alert]:
-        return self.engine.feed(item) if isinstance(item, np.ndarray) else self.engine.score(item)
+    def decide(self, item: Packets | Batch, *, exported: bool = False) -> list[Alert]:
+        return self.engine.feed(item, exported=exported) if isinstance(item, np.ndarray) else self.engine.score(item)
 
     def emit(self, alerts: Sequence[Alert]) -> None:
         """An alert is printed only once it is in the outbox, so one that was printed will reach the broker."""
@@ -224,6 +225,7 @@ class Agent:
             live=self.live,
             interfaces=len(socket.if_nameindex()) + 1 if "any" in interfaces else max(len(interfaces), 1),
             supplies=tuple(dict.fromkeys(kind for source in self.sources for kind in source.supplies)),
+            beside_exports=bool(interfaces) and any(source.exported for source in self.sources),
         )
 
     def _open_publisher(self, cleanup: ExitStack) -> "Publisher | None":

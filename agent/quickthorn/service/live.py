@@ -57,7 +57,7 @@ class LiveLoop:
         time.sleep(min(self._lag_s, 0.25))  # for the packets still in a ring
         self._read(agent.sources)
         for source in agent.sources:
-            self._decide(source.finish())
+            self._decide(source, source.finish())
 
     def _stop(self, number: int, _: object) -> None:
         signal.signal(number, signal.SIG_DFL)  # a second one ends it at once
@@ -74,14 +74,14 @@ class LiveLoop:
 
     def _read(self, sources: Iterable[Source]) -> None:
         for source in sources:
-            self._decide(source.read())
+            self._decide(source, source.read())
 
-    def _decide(self, items: Iterable[Packets | Batch]) -> None:
+    def _decide(self, source: Source, items: Iterable[Packets | Batch]) -> None:
         for item in items:
             self._follow_clock()
             if isinstance(item, np.ndarray):
                 self._clock.restamp(item)
-            self._agent.emit(self._agent.decide(item))
+            self._agent.emit(self._agent.decide(item, exported=source.exported))
 
     def _tick(self) -> None:
         agent = self._agent

@@ -18,6 +18,8 @@ class Source:
     """For messages: a path, an interface or an address."""
     supplies: tuple[Input, ...]
     """The model inputs that it can feed."""
+    exported = False
+    """Whether its packets are made from flow records."""
     lag_s = 0.0
     """Live: how far behind the wall clock its items may be. The engine's timer stays that far back."""
     blind = False

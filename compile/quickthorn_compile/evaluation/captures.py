@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import track
 
 from quickthorn.config.schema import load_config
+from quickthorn.engine import FLOW_RECORDS
 from quickthorn.service.survey import Survey
 from quickthorn.site import Site
 from quickthorn_compile.evaluation import replay
@@ -51,7 +52,7 @@ def evaluate_captures(job: Job) -> Result:
 
 def _as_the_models_see(files: Iterable[LabelledFile], job: Job) -> Iterable[LabelledFile | LabelledTraffic]:
     """A model of flow records is judged on a router's export of the captures."""
-    if not any(model.spec.training.get("flow_records") for model in job.models):
+    if not any(model.spec.training.get(FLOW_RECORDS) for model in job.models):
         return files
     from quickthorn_compile.two_stage.export import ROUTER
     from quickthorn_compile.two_stage.record_course import exported_files

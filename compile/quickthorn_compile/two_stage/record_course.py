@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from quickthorn.engine import FLOW_RECORDS
 from quickthorn.ipfix.timeline import LONGEST_PLAY_NS, SECOND
 from quickthorn.model import BENIGN, Model
 from quickthorn.sdn.screen import DIVERT_THRESHOLD
@@ -50,7 +51,7 @@ class RecordCourse(StageCourse):
         reached = float(np.quantile(peaks, 1 - RECALL, method="lower")) if peaks else 0
         threshold = round(min(max(reached, LOWEST_DIVERT_THRESHOLD), 0.5), 4)
         recall = round(float(np.mean(np.array(peaks) >= threshold - 1e-4)), 3) if peaks else None
-        return {"flow_records": True, DIVERT_THRESHOLD: threshold, "divert_recall": recall}
+        return {FLOW_RECORDS: True, DIVERT_THRESHOLD: threshold, "divert_recall": recall}
 
     def judge(self, files: Sequence[LabelledFile], models_for: Callable[[str], Sequence[Model]]) -> str:
         return as_text(summarise(evaluate_traffic(exported_files(files, ROUTER), models_for, limits=())))

@@ -8,7 +8,7 @@ from quickthorn.model import load_models
 from quickthorn.synthetic import home_network
 from quickthorn.synthetic.home import HOME_ATTACKS
 from quickthorn_compile.scenarios import HELD_BACK, scenarios
-from quickthorn_compile.two_stage.export import ROUTER, exported
+from quickthorn_compile.two_stage.export import ROUTER, SWITCH, exported, played
 from tests.support.exports import SENDER, a_set, datagrams, ipfix, record, template
 
 SECOND = 10**9
@@ -17,13 +17,13 @@ CLIENT, SERVER = {"src": "10.0.0.2", "dst": "10.0.0.1"}, {"src": "10.0.0.1", "ds
 
 def play(arrivals, seconds):
     """`arrivals` has the records that come in each second. One before them all shows that the exporter is live."""
-    collector, played = Collector(), [np.empty(0, PACKET)]
+    collector, parts = Collector(), [np.empty(0, PACKET)]
     collector.decoder.receive(ipfix(template(), a_set(256, record(src="10.9.9.9", proto=17))), SENDER, 0)
     for second in range(seconds):
         for body in arrivals.get(second, ()):
             collector.decoder.receive(ipfix(a_set(256, body)), SENDER, second * SECOND)
-        played += [packets.copy() for packets in collector.play(second * SECOND + SECOND // 2)]
-    return np.concatenate(played, dtype=PACKET)[1:]
+        parts += [packets.copy() for packets in collector.play(second * SECOND + SECOND // 2)]
+    return np.concatenate(parts, dtype=PACKET)[1:]
 
 
 def test_a_minutes_record_is_a_minutes_rate():
@@ -85,10 +85,10 @@ def alerts_through(packets, exporter, models):
     for second in np.unique(sent_ns // SECOND).tolist():
         for datagram in datagrams(records[sent_ns // SECOND == second], 500):
             collector.decoder.receive(datagram, SENDER, second * SECOND)
-            for played in collector.play(second * SECOND + SECOND // 2):
-                alerts += engine.feed(played)
-    for played in collector.play(int(sent_ns.max(initial=0)) + 400 * SECOND):
-        alerts += engine.feed(played)
+            for due in collector.play(second * SECOND + SECOND // 2):
+                alerts += engine.feed(due)
+    for due in collector.play(int(sent_ns.max(initial=0)) + 400 * SECOND):
+        alerts += engine.feed(due)
     return [alert for alert in alerts + engine.finish() if alert.status == "open"]
 
 
@@ -98,6 +98,16 @@ def test_heavy_normal_traffic_is_quiet_behind_long_time_outs(sampling):
     once_each = {name: family._replace(copies=1) for name, family in HELD_BACK.items()}
     said = {each.name: alerts_through(each.packets, exporter, models) for each in scenarios(once_each)}
     assert {name: alerts[0].summary for name, alerts in said.items() if alerts} == {}
+
+
+def test_attacks_that_are_both_captured_and_exported_are_one_incident_each():
+    engine, captured = Engine(load_models("default") + load_models("records"), beside_exports=True), home_network()
+    both, alerts = {False: captured, True: played(captured, SWITCH, np.random.default_rng(0))}, []
+    for second in range(captured["time_ns"][0] // SECOND, captured["time_ns"][-1] // SECOND + 1):
+        for is_exported, packets in both.items():
+            first, last = np.searchsorted(packets["time_ns"], [second * SECOND, (second + 1) * SECOND])
+            alerts += engine.feed(packets[first:last], exported=is_exported)
+    assert [alert.kind for alert in alerts if alert.status == "open"] == [kind for kind, *_ in HOME_ATTACKS]
 
 
 def test_attacks_in_a_home_are_found_behind_long_time_outs_and_prove_no_address():

@@ -9,6 +9,7 @@ import pytest
 from quickthorn_compile.labels import names_one_of, read_labels
 from tests.support.agent import running_agent
 from tests.support.exports import a_set, free_udp_port, ipfix, record, template
+from tests.support.namespaces import Network
 
 SWEEP = [ipfix(template(), a_set(256, b"".join(record(ports=(50000, port)) for port in range(1, 1000))))]
 
@@ -30,8 +31,24 @@ def test_only_listed_exporters_count_and_malformed_datagrams_stop_nothing(tmp_pa
         agent.wait_for_alert(kind="scan", src_ip="10.0.0.2", dest_ip="10.0.0.1")
         agent.stop()
     assert "127.0.0.2, which is not in ipfix.exporters" in agent.log()
+    assert "records have come, from 127.0.0.1" in agent.log()
     counts = json.loads(summary.read_text())
     assert [counts[name] for name in ("flow_records", "refused_datagrams", "malformed_datagrams")] == [999, 1, 2]
+
+
+def test_beside_a_capture_each_source_keeps_its_own_model(tmp_path):
+    port = free_udp_port()
+    with Network() as network:
+        host = network.host("gateway")
+        with running_agent(tmp_path, "-i", "lo", "--ipfix", port, namespace=host) as agent, host.entered():
+            agent.wait_for_log(f"flow exports to 127.0.0.1:{port}")
+            send(port, SWEEP)
+            for closed in range(1, 400):
+                with socket.socket() as probe:
+                    probe.connect_ex(("127.0.0.3", closed))
+            exported, captured = (agent.wait_for_alert(dest_ip=target) for target in ("10.0.0.1", "127.0.0.3"))
+            agent.stop()
+    assert (exported["model"][:8], captured["model"][:8]) == ("records@", "default@")
 
 
 def test_a_port_in_use_is_one_line(cli, tmp_path):
