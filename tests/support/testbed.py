@@ -69,6 +69,10 @@ class Testbed(ExitStack):
         self.controller = self._start("controller", "controller", "-c", self.folder / "controller.yaml")
         self.controller.wait_for_log("Listening")
 
+    def start_edge(self):
+        self.edge = self._start("edge", "run", "-c", self.folder / "edge.yaml", "--state-dir", self.folder / "state")
+        self.edge.wait_for(lambda: self.bus.payloads("edge/status")[-1:] == [b"online"])
+
     def _build(self):
         network = self.enter_context(Network())
         self.switch = network.host("switch")
@@ -79,7 +83,7 @@ class Testbed(ExitStack):
         (self.folder / "edge.yaml").write_text(EDGE.format(**fields))
         self.bus = self.broker.subscribe()
         network.link((self.switch, "edge", None), (self.switch, "tap", None))
-        self.edge = self._start("edge", "run", "-c", self.folder / "edge.yaml", "--state-dir", self.folder / "state")
+        self.start_edge()
         self.start_controller()
         self.hosts = {name: network.host(name) for name in HOSTS}
         for name, host in self.hosts.items():
@@ -88,7 +92,7 @@ class Testbed(ExitStack):
             host.run("ethtool", "-K", "eth0", "tx", "off", env=self._environment)  # a userspace switch adds no checksum
         self._start_switch()
         self.controller.wait_for_log("is connected")
-        wait_for(lambda: b"online" in self.bus.payloads("edge/status"), explain=self.edge.log)
+        self.controller.wait_for_log("Connected to")
 
     def _start_switch(self):
         database, quiet = self.folder / "conf.db", {"env": self._environment, "stderr": subprocess.DEVNULL}
@@ -101,7 +105,8 @@ class Testbed(ExitStack):
             "add-br br0",
             "set bridge br0 datapath_type=netdev protocols=OpenFlow13 ipfix=@out controller=@main",
             '--id=@main create controller target="tcp:127.0.0.1:6653" connection_mode=out-of-band max_backoff=1000',
-            '--id=@out create ipfix targets="127.0.0.1:4739" sampling=1 cache_active_timeout=1 cache_max_flows=65536',
+            '--id=@out create ipfix targets="127.0.0.1:4739" sampling=1 cache_active_timeout=1 cache_max_flows=65536'
+            " other_config:enable-output-sampling=false",
             *(f"add-port br0 {name}" for name in HOSTS),
             f"add-port br0 edge -- set interface edge ofport_request={EDGE_PORT}",
         ]

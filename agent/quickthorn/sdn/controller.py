@@ -12,6 +12,7 @@ from contextlib import ExitStack
 import msgspec
 
 from quickthorn.config.schema import Config
+from quickthorn.errors import QuickthornError
 from quickthorn.fleet.keys import MAX_SIGNED_BYTES
 from quickthorn.ipfix.source import IpfixSource
 from quickthorn.model import load_models
@@ -21,7 +22,7 @@ from quickthorn.response.ledger import Notice
 from quickthorn.response.policy import Block, Surroundings
 from quickthorn.sdn.diversions import Diversions
 from quickthorn.sdn.fabric import Fabric
-from quickthorn.sdn.messages import DIVERSIONS, VERDICTS, read_verdict
+from quickthorn.sdn.messages import DIVERSIONS, VERDICTS, Verdict, read_verdict
 from quickthorn.sdn.neighbours import ANSWERS
 from quickthorn.sdn.rules import Rule, copy_rules, drop_rules
 from quickthorn.sdn.screen import Screen
@@ -29,8 +30,8 @@ from quickthorn.sdn.settings import ControllerConfig
 from quickthorn.sdn.warden import Warden
 from quickthorn.service.identity import claim_state_dir, default_state_dir, gateway_name
 from quickthorn.service.threads import Bell, guarded
-from quickthorn.site import PRIVATE_NETWORKS
-from quickthorn.text import printable
+from quickthorn.site import PRIVATE_NETWORKS, Site
+from quickthorn.text import counted, printable
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,8 @@ class Controller:
         self._name = f"{gateway_name(config)}-controller"
         self._bell, self._running = Bell(), True
         self._models = load_models(settings.model or "records")
-        self._screen = Screen(self._models, key=int.from_bytes(os.urandom(8)))
+        self._site = Site(home_networks=config.home_networks or PRIVATE_NETWORKS)
+        self._screen = Screen(self._models, self._site, key=int.from_bytes(os.urandom(8)))
         self._diversions = Diversions(settings.diversions)
         self._source = IpfixSource(settings.ipfix, config.ipfix)
         cleanup.callback(self._source.close)
@@ -55,6 +57,9 @@ class Controller:
         self._unread: deque[bytes] = deque(maxlen=MAX_UNREAD_VERDICTS)
         self._broker = Connection(config.mqtt, f"{config.mqtt.client_id or gateway_name(config)}-controller")
         self._broker.subscribe(config.mqtt.topic("+", VERDICTS), self._on_verdict)
+        self._broker_problem: str | None = None
+        self._broker.on_failure.append(self._on_broker_failure)
+        self._broker.on_connect.append(self._on_broker_connect)
         cleanup.callback(self._broker.close)
         self._warden = self._open_warden()
         self._broker.start()
@@ -89,12 +94,21 @@ class Controller:
             return None
         log.info("Blocking is on%s", ", as a dry run" if blocking.dry_run else "")
         routers = [str(router[0]) for router in self._settings.routers or ()]
-        return Warden(blocking, self._config.home_networks or PRIVATE_NETWORKS, routers, self._survey)
+        return Warden(blocking, self._site.home_networks, routers, self._survey)
 
     def _survey(self) -> Surroundings:
         """The address that the broker was last reached at saves a look-up, which may stall during the very attack."""
         endpoints = self._broker.endpoints
         return survey_host([endpoints[1] if endpoints else self._broker.address.host])
+
+    def _on_broker_failure(self, failure: QuickthornError) -> None:
+        if (problem := str(failure)) != self._broker_problem:
+            log.warning("%s. No verdict can come meanwhile", printable(problem))
+        self._broker_problem = problem
+
+    def _on_broker_connect(self) -> None:
+        self._broker_problem = None
+        log.info("Connected to %s", self._broker.address)
 
     def _on_verdict(self, message: Message) -> None:
         """On the broker's thread."""
@@ -109,6 +123,8 @@ class Controller:
             log.warning("No verdict on %s: is the edge agent running?", diversion.suspect)
         notices = (guarded(self._block, self._warden, frames, now_s) or []) if self._warden else []
         self._fabric.hold(self._rules(now_s), now_s)
+        for diversion in self._diversions.to_announce(now_s):
+            self._publish(DIVERSIONS, diversion)
         for notice in notices:
             self._announce(notice)
 
@@ -124,7 +140,6 @@ class Controller:
         refused = self._diversions.over_cap
         for diversion in self._diversions.consider(flags, now_s, blocked):
             log.info("Diverted %s", diversion.suspect)
-            self._publish(DIVERSIONS, diversion)
             if self._warden:
                 self._warden.ask(diversion.suspect.src_ip, now_s)
         if not refused and self._diversions.over_cap:
@@ -134,8 +149,7 @@ class Controller:
     def _settle(self, payload: bytes, now_s: float) -> None:
         verdict = read_verdict(payload, self._settings.edge_keys, time.time())
         if self._diversions.settle(verdict.diversion, now_s):
-            found = f"{verdict.alerts[0].kind}: {verdict.alerts[0].summary}" if verdict.alerts else "benign"
-            log.info("Verdict on %s: %s", verdict.diversion.suspect, printable(found))
+            log.info("Verdict on %s: %s", verdict.diversion.suspect, printable(_in_words(verdict)))
             if self._warden:
                 self._warden.take(verdict.alerts, now_s)
 
@@ -169,3 +183,11 @@ class Controller:
 
     def _publish(self, leaf: str, message: object) -> None:
         self._broker.publish(self._config.mqtt.topic(self._name, leaf), msgspec.json.encode(message))
+
+
+def _in_words(verdict: Verdict) -> str:
+    if verdict.alerts:
+        return f"{verdict.alerts[0].kind}: {verdict.alerts[0].summary}"
+    if verdict.packets:
+        return f"benign, after {counted(verdict.packets, 'packet')}"
+    return "no packet was examined. If that repeats, check controller.edge_port and the edge agent's interface"

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from ipaddress import ip_address
 
 from quickthorn.incidents.flagging import Flag
-from quickthorn.sdn.messages import Diversion
+from quickthorn.sdn.messages import REPEAT_S, Diversion
 from quickthorn.sdn.settings import DiversionConfig
 from quickthorn.sdn.suspect import Suspect
 
@@ -22,6 +22,7 @@ class Diversions:
     def __init__(self, settings: DiversionConfig) -> None:
         self._settings = settings
         self.ends_s: dict[Diversion, float] = {}
+        self._announced_s: dict[Diversion, float] = {}
         self._resting: dict[Suspect, float] = {}
         self.over_cap = 0
 
@@ -40,6 +41,13 @@ class Diversions:
                 continue
             opened.append(self._open(_widened(suspect, taken), now_s))
         return opened
+
+    def to_announce(self, now_s: float) -> list[Diversion]:
+        """The new ones, and those whose turn has come again."""
+        before = self._announced_s
+        due = [each for each in self.ends_s if each not in before or now_s - before[each] >= REPEAT_S]
+        self._announced_s = {each: before.get(each, now_s) for each in self.ends_s} | dict.fromkeys(due, now_s)
+        return due
 
     def settle(self, diversion: Diversion, now_s: float) -> bool:
         """End it on a verdict. False if it is not open, as when a verdict is sent a second time."""

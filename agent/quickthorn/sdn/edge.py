@@ -35,11 +35,11 @@ class Edge(Plugin):
     def tick(self) -> None:
         """An agent that cannot see says nothing, and the diversion runs out."""
         sees = not any(source.blind for source in self._agent.sources)
-        for diversion, alerts in self._examiner.decide(time.monotonic()):
-            if alerts or sees:
-                verdict = Verdict(diversion=diversion, alerts=alerts, expires_s=time.time() + VERDICT_LIFE_S)
+        for outcome in self._examiner.decide(time.monotonic()):
+            if outcome.alerts or sees:
+                verdict = Verdict(**outcome._asdict(), expires_s=time.time() + VERDICT_LIFE_S)
                 self._agent.publish(self._agent.topic(VERDICTS), self._key.sign(PURPOSE, verdict))
-                self._verdicts["attack_verdicts" if alerts else "benign_verdicts"] += 1
+                self._verdicts["attack_verdicts" if outcome.alerts else "benign_verdicts"] += 1
 
     def telemetry(self) -> Telemetry:
         return {"diversions": len(self._examiner), **self._verdicts}

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from quickthorn.alert import Alert
 from quickthorn.batch import Batch
 from quickthorn.meter.packet_batch import PacketBatch
-from quickthorn.sdn.messages import MAX_ALERTS, Diversion
+from quickthorn.sdn.messages import MAX_ALERTS, REPEAT_S, Diversion
 
 MAX_CASES = 256
 LEAST_S = 2.0
 """However many packets have come, a diversion is not called benign sooner."""
-NEWS_S = 3.0
+NEWS_S = 3 * REPEAT_S
 """The packets may outrun the message that announces them. An alert this much earlier still counts as theirs."""
 
 
@@ -19,6 +20,12 @@ NEWS_S = 3.0
 class _Case:
     began_s: float
     packets: int = 0
+
+
+class Outcome(NamedTuple):
+    diversion: Diversion
+    alerts: tuple[Alert, ...]
+    packets: int
 
 
 class Examiner:
@@ -30,6 +37,7 @@ class Examiner:
         return len(self._cases)
 
     def begin(self, diversion: Diversion, now_s: float) -> None:
+        """A diversion that is announced again goes on as it was."""
         self._cases.setdefault(diversion, _Case(now_s))
         if len(self._cases) > MAX_CASES:
             del self._cases[next(iter(self._cases))]
@@ -47,7 +55,7 @@ class Examiner:
             if alert.status == "closed":
                 del self._incidents[alert.incident]
 
-    def decide(self, now_s: float) -> list[tuple[Diversion, tuple[Alert, ...]]]:
+    def decide(self, now_s: float) -> list[Outcome]:
         """A new alert ends a case at once. An incident that was open before waits, so that the packets keep it open."""
         verdicts = []
         for diversion, case in list(self._cases.items()):
@@ -56,5 +64,5 @@ class Examiner:
             enough_s = min(LEAST_S, diversion.duration_s) if case.packets >= diversion.packets else diversion.duration_s
             if now_s - case.began_s >= enough_s or (found and found[0][1] >= case.began_s - NEWS_S):
                 del self._cases[diversion]
-                verdicts.append((diversion, tuple(alert for alert, _ in found[:MAX_ALERTS])))
+                verdicts.append(Outcome(diversion, tuple(alert for alert, _ in found[:MAX_ALERTS]), case.packets))
         return verdicts

@@ -14,6 +14,8 @@ from quickthorn.sdn.suspect import Suspect
 DIVERSIONS, VERDICTS = "diversions", "verdicts"
 PURPOSE = "verdict"
 VERDICT_LIFE_S = 30
+REPEAT_S = 2
+"""How often a diversion with no verdict is announced again: MQTT may have lost either, or the agent restarted."""
 MAX_ALERTS = 8
 MAX_DIVERSION_BYTES = 1024
 
@@ -35,6 +37,8 @@ class Verdict(Struct, frozen=True, kw_only=True):
     diversion: Diversion
     alerts: tuple[Alert, ...]
     """The incidents that were found. With none, the traffic is benign."""
+    packets: int
+    """How many were examined, as far as they were counted: up to about `diversion.packets`."""
     expires_s: float
 
 

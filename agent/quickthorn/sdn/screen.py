@@ -20,14 +20,14 @@ DIVERT_THRESHOLD = "divert_threshold"
 class Screen:
     """Feed and advance the `pipeline`, and `take` the flags."""
 
-    def __init__(self, models: Sequence[Model], key: int = 0) -> None:
+    def __init__(self, models: Sequence[Model], site: Site, key: int = 0) -> None:
         for model in models:
             if model.spec.input != "host" or missing_features(model.spec):
                 raise InputError(f"model {model.label} cannot score flow records: train one with --exported")
         self._detectors = detectors_of([_keen(model) for model in models])
         self._flags: list[Flag] = []
         self.pipeline = Pipeline(self._flag, key=key)
-        self.pipeline.configure({"host": ()}, Site())
+        self.pipeline.configure({"host": ()}, site)
 
     def take(self) -> list[Flag]:
         flags, self._flags = self._flags, []

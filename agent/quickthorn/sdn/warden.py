@@ -70,5 +70,6 @@ class Warden:
         return self.ledger.lift_protected(around)
 
     def _surroundings(self, now_s: float) -> Surroundings:
-        routers = self._host.routers | self._routers
-        return replace(self._host, links=self._links, routers=routers, neighbours=self.neighbours.known(now_s))
+        """Only this machine's own table tells of hosts that were never asked about, such as a repeater's clients."""
+        routers, neighbours = self._host.routers | self._routers, self._host.neighbours | self.neighbours.known(now_s)
+        return replace(self._host, links=self._links, routers=routers, neighbours=neighbours)

@@ -80,7 +80,7 @@ def edge_alone(packets: Packets, packet_models: Sequence[Model], site: Site) -> 
 
 def two_stages(packets: Packets, record_models: Sequence[Model], packet_models: Sequence[Model], site: Site) -> Pass:
     """Nothing is blocked, so an attack that goes on is diverted again after each rest. Packets are in time order."""
-    flags = _first_stage(packets, record_models)
+    flags = _first_stage(packets, record_models, site)
     edge, diversions, examiner = _Edge(packets, packet_models, site), Diversions(DiversionConfig()), Examiner()
     edge.engine.observers.append(examiner.count)
     times_ns, second = np.ascontiguousarray(packets["time_ns"]), 0
@@ -93,13 +93,13 @@ def two_stages(packets: Packets, record_models: Sequence[Model], packet_models: 
             second += 1
             if matches := [diversion.suspect.matches(packets[first:last]) for diversion in diversions.ends_s]:
                 examiner.hear(edge.feed(first + np.flatnonzero(np.any(matches, axis=0)), second), second)
-            for diversion, _ in examiner.decide(second):
-                diversions.settle(diversion, second)
+            for outcome in examiner.decide(second):
+                diversions.settle(outcome.diversion, second)
     return edge.finish()
 
 
-def _first_stage(packets: Packets, models: Sequence[Model]) -> dict[int, list[Flag]]:
-    screen = Screen(models)
+def _first_stage(packets: Packets, models: Sequence[Model], site: Site) -> dict[int, list[Flag]]:
+    screen = Screen(models, site)
     screen.pipeline.feed(played(packets, SWITCH, np.random.default_rng(0)))
     screen.pipeline.finish()
     flags = defaultdict(list)

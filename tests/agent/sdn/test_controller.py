@@ -1,11 +1,14 @@
+import subprocess
+import sys
 import time
 
 import pytest
 
 from quickthorn.fleet.keys import SigningKey
 from quickthorn.sdn.messages import PURPOSE
-from tests.support.agent import make_alert
-from tests.support.broker import wait_for
+from tests.support.agent import RunningAgent, make_alert
+from tests.support.broker import free_port, wait_for
+from tests.support.exports import free_udp_port
 from tests.support.testbed import CAMERA, EDGE_PORT, SERVER, Testbed, Transfer, reaches, start_scan
 
 COPIES = f"output:{EDGE_PORT}"
@@ -43,8 +46,8 @@ def test_only_the_edges_verdict_lifts_a_diversion_and_traffic_outlives_both_proc
         bed.edge.process.kill()
         transfer = Transfer(bed)
         start_scan(bed, ports=600).join()
-        (diversion,) = wait_for(lambda: bed.bus.json("/diversions"), explain=logs(bed))
-        verdict = {"diversion": diversion, "alerts": [make_alert(src_ip=CAMERA)], "expires_s": time.time() + 60}
+        diversion, *_ = wait_for(lambda: bed.bus.json("/diversions"), explain=logs(bed))
+        verdict = {"diversion": diversion, "alerts": [make_alert()], "packets": 9, "expires_s": time.time() + 60}
         bed.bus.publish("quickthorn/edge/verdicts", SigningKey.generate().sign(PURPOSE, verdict))
         bed.controller.wait_for_log("not trusted")
         assert len(bed.rules(COPIES)) == 2
@@ -63,6 +66,20 @@ def test_only_the_edges_verdict_lifts_a_diversion_and_traffic_outlives_both_proc
         assert transfer.finish()
 
 
+def test_a_diversion_keeps_to_the_operators_rules_and_reaches_an_edge_agent_that_starts_late(tmp_path):
+    with Testbed(tmp_path) as bed:
+        bed.ovs("ovs-ofctl", "-O", "OpenFlow13", "add-flow", "br0", "priority=100,tcp,tp_dst=9,actions=drop")
+        bed.edge.stop()
+        scan = start_scan(bed, ports=900)
+        wait_for(lambda: bed.rules(COPIES), explain=logs(bed))
+        scan.join()
+        assert not reaches(bed, "camera")
+        bed.start_edge()
+        scan = start_scan(bed, ports=600)
+        bed.controller.wait_for_log(f"Blocked {CAMERA}")
+        scan.join()
+
+
 def test_a_restarted_controller_sees_at_once_and_stops_an_ipv6_scan(tmp_path):
     with Testbed(tmp_path) as bed:
         assert reaches(bed, "laptop", "fd77::10", timeout_s=20)
@@ -74,6 +91,20 @@ def test_a_restarted_controller_sees_at_once_and_stops_an_ipv6_scan(tmp_path):
         (drop,) = wait_for(lambda: bed.rules("drop"), explain=logs(bed))
         scan.join()
         assert "ipv6_src=fd77::40" in drop
+
+
+def test_a_broker_that_is_down_is_named(tmp_path):
+    key, path = SigningKey.generate().public, tmp_path / "c.yaml"
+    ports = f"ipfix: '{free_udp_port()}', openflow: '{free_port()}'"
+    section = f"{{edge_port: 9, edge_keys: ['{key}'], state_dir: state, {ports}}}"
+    path.write_text(f"mqtt: {{url: 'mqtt://127.0.0.1:{free_port()}'}}\ncontroller: {section}")
+    with (tmp_path / "err").open("w") as stderr:
+        process = subprocess.Popen([sys.executable, "-m", "quickthorn", "controller", "-c", path], stderr=stderr)
+    try:
+        RunningAgent(process, None, tmp_path / "err").wait_for_log("Connection refused. No verdict can come")
+    finally:
+        process.kill()
+        process.wait()
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from quickthorn.fleet.keys import SigningKey
 from quickthorn.incidents.flagging import Flag
 from quickthorn.sdn.diversions import PER_HOST, Diversions
 from quickthorn.sdn.examiner import Examiner
-from quickthorn.sdn.messages import PURPOSE, Verdict, read_diversion, read_verdict
+from quickthorn.sdn.messages import PURPOSE, REPEAT_S, Verdict, read_diversion, read_verdict
 from quickthorn.sdn.settings import DiversionConfig
 from quickthorn.sdn.suspect import Suspect
 from tests.support.agent import make_alert
@@ -45,6 +45,13 @@ def test_diversions_are_capped_and_expire(diversions):
     assert (diversions.expire(60), diversions.expire(70)) == ([], opened)
 
 
+def test_a_diversion_is_announced_until_it_has_its_verdict(diversions):
+    opened = diversions.consider([flag()], 0)
+    assert [diversions.to_announce(now_s) for now_s in (0, 1, REPEAT_S, REPEAT_S + 1)] == [opened, [], opened, []]
+    diversions.settle(opened[0], 5)
+    assert diversions.to_announce(50) == []
+
+
 def test_a_verdict_counts_once_and_only_for_the_very_diversion(diversions):
     (diversion,) = diversions.consider([flag()], 0)
     assert not diversions.settle(msgspec.structs.replace(diversion, duration_s=0.1), 1)
@@ -57,7 +64,7 @@ def test_a_verdict_counts_once_and_only_for_the_very_diversion(diversions):
 
 def test_a_verdict_needs_the_right_key_purpose_and_time(diversions):
     key, (diversion,) = SigningKey.generate(), diversions.consider([flag()], 0)
-    verdict = Verdict(diversion=diversion, alerts=(make_alert(),), expires_s=30)
+    verdict = Verdict(diversion=diversion, alerts=(make_alert(),), packets=1, expires_s=30)
     signed = key.sign(PURPOSE, verdict)
     assert read_verdict(signed, [key.public], 29) == verdict
     for payload, now_s, reason in (
@@ -88,5 +95,5 @@ def test_only_an_incident_between_the_suspects_hosts_is_an_attack_verdict(divers
     examiner.begin(innocent, 0)
     alert = make_alert(dest_ip=SERVER)
     examiner.hear([alert], 1)
-    assert examiner.decide(1) == [(guilty, (alert,))]
-    assert (examiner.decide(59), examiner.decide(60)) == ([], [(innocent, ())])
+    assert examiner.decide(1) == [(guilty, (alert,), 0)]
+    assert (examiner.decide(59), examiner.decide(60)) == ([], [(innocent, (), 0)])

@@ -47,6 +47,15 @@ def test_open_vswitch_reads_the_rules_as_they_are_meant(tmp_path):
         assert words in parsed
 
 
+def test_ending_one_diversion_keeps_the_rules_that_another_shares():
+    switch = connected()
+    forth, back = (copy_rules(Suspect(*hosts, 6)) for hosts in (("::1", "::2"), ("::2", "::1")))
+    switch.hold(dict.fromkeys(forth + back, 60), 0)
+    switch.unsent.clear()
+    switch.hold(dict.fromkeys(back, 60), 1)
+    assert not switch.unsent
+
+
 def test_an_older_openflow_is_refused():
     with pytest.raises(ProtocolError, match=r"1\.3"):
         Switch(ControllerConfig(9, KEYS)).receive(message(0, version=1))
@@ -63,13 +72,14 @@ def test_any_bytes_from_a_switch_end_its_connection_at_worst(pieces):
     assert not warden.neighbours.known(0)
 
 
-def a_warden(routers=(), **settings):
-    return Warden(BlockingConfig(**settings), (ip_network("192.168.1.0/24"),), routers, Surroundings)
+def a_warden(routers=(), known=(), **settings):
+    around = Surroundings(neighbours=frozenset(known))
+    return Warden(BlockingConfig(**settings), (ip_network("192.168.1.0/24"),), routers, lambda: around)
 
 
-def decided(warden, owners):
+def decided(warden, owners, **fields):
     """The notice for a scan in the camera's name and from its MAC, on a link where `owners` answer ARP."""
-    warden.take([make_alert(sender_mac=CAMERA_MAC)], 0)
+    warden.take([make_alert(sender_mac=CAMERA_MAC, **fields)], 0)
     for now_s in range(5):
         if notices := warden.decide(now_s):
             return notices[0]
@@ -96,3 +106,10 @@ def test_a_block_needs_the_links_word_and_spares_the_protected(settings, owners,
     notice = decided(a_warden(**settings), owners)
     assert notice.action == action
     assert reason in notice.reason
+
+
+@pytest.mark.parametrize(
+    ("known", "action"), [([], "blocked"), ([("192.168.1.7", CAMERA_MAC), ("192.168.1.8", CAMERA_MAC)], "spared")]
+)
+def test_a_forger_is_not_blocked_by_a_mac_that_others_are_known_to_share(known, action):
+    assert decided(a_warden(known=known), {CAMERA: CAMERA_MAC}, src_ip=None).action == action
