@@ -13,6 +13,7 @@ from quickthorn.meter.packet_counters import READINGS, PacketCounters
 from quickthorn.meter.packet_features import COUNTERS, PACKET_FEATURES, SCOPES
 from quickthorn.meter.records import TCP, UDP, address_text, mac_text, protocol_name
 from quickthorn.meter.stations import Stations
+from quickthorn.text import counted
 
 Tally = dict[str, float]
 
@@ -20,7 +21,7 @@ MOST = 0.75
 OWN_SHARE = 0.2
 """A source with less of its target's load is one of a crowd, or a bystander, and is not named."""
 _SPREADER = np.uint64(0x9E3779B97F4A7C15)
-PLURAL = {"scan": "probes", "slow_dos": "slow connections", "brute_force": "short connections"}
+NOUNS = {"scan": "probe", "slow_dos": "slow connection", "brute_force": "short connection"}
 
 
 def packet_tap(_features: tuple[str, ...], meter: Meter, on_batch: Callable[[Batch], None]) -> PacketCounters:
@@ -113,12 +114,12 @@ def _summary(kind: str, src_ip: str | None, dest_ip: str | None, port: int | Non
     novel = round(tally["novel_120s"])
     many = f"{novel:,} hosts" if novel > 1 else "several hosts"
     where = f" on port {port}" if port else f" on {novel:,} ports" if src_ip and dest_ip and novel > 1 else ""
-    if kind in PLURAL:
-        amount = f"{round(tally['flows_120s']):,} {PLURAL[kind]}"
+    if kind in NOUNS:
+        amount = counted(max(round(tally["flows_120s"]), 1), NOUNS[kind])
     else:
         packets = round(max(tally["loose_5s"], tally["pushes_5s"], tally["flows_5s"]))
-        amount = f"{packets:,} {'unrequested answers' if kind == 'amplification' else 'packets'} within seconds"
-    return f"{src_ip or many} sent {dest_ip or many} {amount}{where}"
+        amount = f"a burst of {counted(packets, 'unrequested answer' if kind == 'amplification' else 'packet')}"
+    return f"{src_ip or many} sent {amount} to {dest_ip or many}{where}"
 
 
 @cache
