@@ -15,11 +15,15 @@ from quickthorn.weblog.software import software_of
 
 Column = NDArray[np.float32]
 MAX_WORD = 12
+MAX_EXTENSION = 5
+"""What is longer may be part of a token or a name, and a bundle stores its categories as text."""
 
 
 def _extension(request: Request) -> str:
     _, dot, ending = request.target.partition("?")[0].rpartition("/")[2].rpartition(".")
-    return f".{ending[:MAX_WORD].lower()}" if dot else "none"
+    if not dot:
+        return "none"
+    return f".{ending.lower()}" if len(ending) <= MAX_EXTENSION else "other"
 
 
 _WORDS: dict[str, Callable[[Request], str]] = {

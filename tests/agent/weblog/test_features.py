@@ -50,6 +50,11 @@ def test_the_features_of_the_paper():
     assert dict(zip(expected, last_row(hits, *expected), strict=True)) == pytest.approx(expected, nan_ok=True)
 
 
+def test_the_end_of_a_token_is_no_extension():
+    hits = [Hit(START_S, target=target) for target in ("/a.xhtml", "/share/abc.SECRETSECRET", "/a.b/c")]
+    assert batch_of(hits).columns.words("extension") == [".xhtml", "other", "none"]
+
+
 def test_software():
     iphone = "Mozilla/5.0 (iPhone; CPU iPhone OS 17_0 like Mac OS X) Version/17.0 Mobile/15E148 Safari/604.1"
     assert software_of(iphone) == ("safari", "ios", "phone")
