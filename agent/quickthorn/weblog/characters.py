@@ -176,12 +176,13 @@ def injected_part(target: str) -> str:
 
     A dashboard repeats one odd query with a new time in it, where an attacker tries many.
     """
-    text: Text = Text()
     path, _, query = target.partition("?")
-    for field in query.split("&"):
-        text.load(field, ord(" "))
-        if text.breaks_out():
-            return f"{path}?{field}"
+    if "&" in query:
+        text: Text = Text()
+        for field in query.split("&"):
+            text.load(field, ord(" "))
+            if text.breaks_out():
+                return f"{path}?{field}"
     return target
 
 

@@ -33,8 +33,9 @@ EVENTS = cython.declare(cython.int, len(names.EVENTS))
 SESSION_S = cython.declare(cython.int, names.HISTORY.index("session_s"))
 SESSION_REQUESTS = cython.declare(cython.int, names.HISTORY.index("session_requests"))
 
-_PAGE_PART = re.compile(
-    r"(?i)\.(png|jpe?g|gif|web[mp]|avif|heic|svg|ico|css|m?js|map|woff2?|[ot]tf|eot|mp[34]|m4s|ts)$"
+_IMAGES = ("png", "jpg", "jpeg", "gif", "webp", "avif", "heic", "svg", "ico")
+_PAGE_PARTS = frozenset(
+    (*_IMAGES, "css", "js", "mjs", "map", "woff", "woff2", "otf", "ttf", "eot", "mp3", "mp4", "m4s", "ts", "webm")
 )
 _POLL = re.compile(r"poll/?$", re.I)
 _WEBDAV = frozenset({"PROPFIND", "PROPPATCH", "MKCOL", "REPORT", "LOCK", "UNLOCK"})
@@ -192,23 +193,33 @@ class Clients:
         return 0
 
 
+@cython.cfunc
 def _path(request: Request) -> str:
     return request.target.partition("?")[0]
 
 
+@cython.cfunc
 def _checksum(text: str) -> int:
     return crc32(text.encode("utf-8", "replace"))
 
 
+@cython.cfunc
+def _is_page_part(request: Request) -> bool:
+    return _path(request).rpartition(".")[2].lower() in _PAGE_PARTS
+
+
+@cython.cfunc
 def _may_well_fail(request: Request) -> bool:
     """A page's broken images are the page's fault."""
-    return request.method in _WEBDAV or bool(_PAGE_PART.search(_path(request)))
+    return request.method in _WEBDAV or _is_page_part(request)
 
 
+@cython.cfunc
 def _is_login(request: Request) -> bool:
     return bool(_LOGIN.search(_path(request))) and not _POLL.search(_path(request))
 
 
+@cython.cfunc
 def _is_for_programs(request: Request) -> bool:
     """A dashboard whose token has run out goes on asking for these, and guesses nothing."""
-    return "/api/" in _path(request) or bool(_PAGE_PART.search(_path(request)))
+    return "/api/" in _path(request) or _is_page_part(request)
