@@ -1,7 +1,8 @@
 """What the owner and the gateway know about the network that is watched."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 
 Network = IPv4Network | IPv6Network
@@ -34,6 +35,11 @@ class Site:
     own_connections: tuple[tuple[str, str, int], ...] = ()
     """(our address, broker address, broker port): the agent's own traffic, which is never scored."""
 
-    def is_home(self, address: str) -> bool:
+    @cached_property
+    def is_home(self) -> Callable[[str], bool]:
+        """Whether an address is ours. Incidents ask about the same few addresses every second."""
+        return lru_cache(maxsize=1024)(self._is_home)
+
+    def _is_home(self, address: str) -> bool:
         parsed = ip_address(address)
         return any(parsed in network for network in self.home_networks)
