@@ -26,6 +26,7 @@ cdef struct Script:  # a record being played: `packets` and `bytes` are what its
     int32_t step       # `steps` is the closing
     uint8_t opening    # the TCP flags of each part; 0 where there is no opening or closing
     uint8_t closing
+    uint8_t singles  # how many of the body's first steps are one packet each
     uint8_t header_bytes
 
 cdef struct Cue:

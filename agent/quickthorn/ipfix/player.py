@@ -159,7 +159,7 @@ def _perform(script: ScriptPtr, time_ns: cython.longlong, packet: PacketPtr) -> 
         packet.flags = SYN
     elif 0 <= script.step < script.steps:
         packets: cython.ulonglong = record.packets // (script.steps - script.step)
-        if not script.step and not script.opening and script.steps > 1:  # the rest waits for a sign of progress
+        if script.step < min(script.singles, script.steps - 1):  # the rest waits for a sign of progress
             packets = 1
         payload: cython.ulonglong = (
             record.bytes // record.packets * packets if record.bytes >> 4 > record.packets else 0

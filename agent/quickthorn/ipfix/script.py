@@ -4,11 +4,12 @@
 import cython
 from cython.cimports.quickthorn.ipfix.player import ASKING, OPENING, RecordPtr, ScriptPtr
 from cython.cimports.quickthorn.meter.records import ACK, FIN, ICMP, ICMP6, NS_PER_S, PSH, RST, SYN, TCP, UDP, is_ipv4
-from cython.cimports.quickthorn.meter.services import is_server_port
+from cython.cimports.quickthorn.meter.services import WEB_PORT, is_server_port, port_class
 
 ANSWER_NS = cython.declare(cython.longlong, 1_000_000)  # exporters tell the time in ms, so a tie goes to the client
 TCP_HEADER = cython.declare(cython.int, 32)  # with timestamps, as most stacks send it
 MOST_TCP_HEADER = cython.declare(cython.uint, 44)
+QUIC_SINGLES = cython.declare(cython.int, 3)  # after as many packets the meter takes a web port's UDP for a download
 
 
 def write_script(script: ScriptPtr) -> cython.int:
@@ -30,7 +31,9 @@ def write_script(script: ScriptPtr) -> cython.int:
     record.start_ns += ANSWER_NS * answers
     record.end_ns += ANSWER_NS * answers
     seconds: cython.ulonglong = (record.end_ns - record.start_ns) // NS_PER_S
-    script.steps = min(record.packets, seconds + 2)
+    is_quic: cython.bint = record.proto == UDP and port_class(record.src_port) == WEB_PORT
+    script.singles = QUIC_SINGLES if is_quic else not script.opening
+    script.steps = min(record.packets, seconds + 1 + max(script.singles, 1))
     # A server that got to speak was asked to, so the flow is turned the right way whichever record comes first.
     script.step = ASKING if script.opening == SYN | ACK else OPENING if script.opening else 0
     return 0

@@ -57,6 +57,14 @@ def test_a_prompt_reset_waits_for_the_attempt_that_is_exported_later():
     assert packets["flags"][packets["proto"] == 6].tolist() == [SYN, RST | ACK]
 
 
+def test_a_quic_download_whose_requests_are_exported_later_is_no_flood():
+    burst = record("203.0.113.9", "10.0.0.2", (443, 50000), proto=17, packets=3000, size=1378, ms=(0, 800))
+    engine, loose = Engine(load_models("records")), [0]
+    engine.observers.append(lambda batch: loose.extend(batch.rows(("loose_packets_1s",)).ravel()))
+    assert engine.feed(play({1: [burst]}, 4)) + engine.finish() == []
+    assert max(loose) < 10
+
+
 def test_a_backlog_is_played_at_once_with_its_true_spacing():
     collector = Collector()
     body = b"".join(record(ports=(50000 + n, 22), ms=(60_000 * n, 60_000 * n)) for n in range(20))
