@@ -15,6 +15,7 @@ cdef struct Tally:  # packet_features.py says what each means
     float unproven_5s
     float loose_5s
     float pushes_5s
+    float same_size_5s
     float flows_120s
     float unproven_120s
     float novel_120s

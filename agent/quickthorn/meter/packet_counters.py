@@ -86,6 +86,7 @@ class PacketCounters(Tap):
 
     cells: CellRows
     traits: TraitsArray
+    sizes: TraitsArray
     readings: ReadingsArray
     ends: EndsArray
     arrays: Any
@@ -97,6 +98,7 @@ class PacketCounters(Tap):
     def __init__(self, meter: Any, on_rows: Callable[[NDArray[Any], NDArray[Any]], object]) -> None:
         self.cells = zeroed(TALLIES * CELLS, CELL).reshape(TALLIES, CELLS)
         self.traits = np.zeros(meter.table.capacity, np.uint16)
+        self.sizes = np.zeros(meter.table.capacity, np.uint16)
         self.arrays = np.zeros(BATCH_ROWS, READINGS), np.zeros(BATCH_ROWS, ENDS)
         self.readings, self.ends = self.arrays
         table: FlowTable = meter.table
@@ -120,7 +122,9 @@ class PacketCounters(Tap):
     def packet(self, slot: cython.int, flow: FlowPtr, packet: PacketPtr, forward: cython.bint) -> cython.int:
         events = cython.declare(Tally)
         _find_events(cython.address(events), self.traits[slot], flow, packet, forward)
-        self.traits[slot] = flow.traits | KNOWN
+        size: cython.ushort = packet.payload_bytes
+        events.same_size_5s = events.loose_5s > 0 and not events.flows_5s and size == self.sizes[slot]
+        self.traits[slot], self.sizes[slot] = flow.traits | KNOWN, size if forward else self.sizes[slot]
         readings: ReadingsPtr = cython.address(self.readings[self.count])
         self._count(cython.address(events), flow, packet.time_ns // NS_PER_S, cython.address(readings.source))
         _read_header(readings, flow, packet, forward)

@@ -24,6 +24,7 @@ COUNTERS = {
     "unproven_5s": "those that did not become a conversation",
     "loose_5s": "packets outside any conversation",
     "pushes_5s": "pings, and packets with under 200 bytes of payload from the side that spoke first",
+    "same_size_5s": "packets outside any conversation that are as long as their flow's one before",
     "flows_120s": "new flows",
     "unproven_120s": "those that did not become a conversation",
     "novel_120s": "new peers, or for a pair of hosts new ports",
@@ -41,6 +42,7 @@ RATIOS = {
     "ended_share": ("ended_120s", "flows_120s"),
     "sent_per_flow": ("sent_120s", "flows_120s"),
     "back_per_flow": ("back_120s", "flows_120s"),
+    "same_size_share": ("same_size_5s", "loose_5s"),
     "loose_per_flow": ("loose_5s", "flows_5s"),
 }
 

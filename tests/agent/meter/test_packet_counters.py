@@ -7,10 +7,10 @@ from quickthorn.meter.pipeline import Pipeline
 from quickthorn.model import load_models
 from quickthorn.site import Site
 from quickthorn.synthetic import flood, home_network
-from quickthorn.synthetic.flows import make_flows, merged
+from quickthorn.synthetic.flows import UP, events, make_flows, merged
 from quickthorn.synthetic.home import HOME_ATTACKS
 from quickthorn.synthetic.hosts import hosts
-from quickthorn.synthetic.protocols import tcp_attempts
+from quickthorn.synthetic.protocols import tcp_attempts, udp
 
 CAMERA, SERVER = "192.168.1.40", "192.168.1.10"
 
@@ -63,6 +63,12 @@ def test_a_spoofed_flood_is_one_incident_that_names_no_source():
     assert [(alert.kind, alert.src_ip, alert.source_verified) for alert in opened(flood(20_000))] == [
         ("flood", None, False)
     ]
+
+
+def test_a_flood_from_one_socket_is_found_within_one_diversion():
+    flows = make_flows(np.random.default_rng(0), np.array([10.0]), hosts(CAMERA), hosts(SERVER), 5000)
+    packets = udp(flows, events(np.zeros(4000, int), np.arange(4000) / 2000, UP, 512))
+    assert [(alert.kind, alert.src_ip) for alert in opened([packets])] == [("flood", CAMERA)]
 
 
 def test_the_shipped_model_finds_the_attacks_in_a_home_and_nothing_else():
