@@ -9,3 +9,9 @@ def printable(text: str) -> str:
 def counted(count: int, noun: str) -> str:
     """A number with its noun, as in "1 host" and "1,200 hosts"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def size_text(size_bytes: float) -> str:
+    if size_bytes < 1e3:
+        return counted(round(size_bytes), "byte")
+    return f"{size_bytes / 1e6:,.1f} MB" if size_bytes >= 1e6 else f"{size_bytes / 1e3:,.0f} kB"

@@ -8,8 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from quickthorn.bench.results import BundleResult, ModelResult, Result
-from quickthorn.model.describe import size_text
-from quickthorn.text import printable
+from quickthorn.text import printable, size_text
 
 UNKNOWN = "not reported"
 PIPE_WIDTH = 400

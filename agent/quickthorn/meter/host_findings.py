@@ -7,7 +7,7 @@ from quickthorn.batch import Finding
 from quickthorn.meter.host_features import COUNTS, HORIZONS
 from quickthorn.meter.records import ARP, ICMP, ICMP6, TCP, UDP, address_text, mac_text, protocol_name
 from quickthorn.meter.stations import Stations
-from quickthorn.text import counted
+from quickthorn.text import counted, size_text
 
 REPLY_SERVICE = 1 << 24
 LONG_AGO_S = 1200
@@ -130,12 +130,6 @@ def _several(count: int, plural: str) -> str:
     return f"{count:,} {plural}" if count > 4 else f"several {plural}"
 
 
-def _size(size_bytes: int) -> str:
-    if size_bytes < 1e3:
-        return counted(size_bytes, "byte")
-    return f"{size_bytes / 1e6:,.1f} MB" if size_bytes >= 1e6 else f"{size_bytes / 1e3:,.0f} kB"
-
-
 def _scan(t: Traffic) -> str:
     """A probe that finds a TCP port open and then lets go makes no connection, so nothing is said of open ports."""
     proven = max(t.counts["flows"] - t.counts["unproven"], 0)
@@ -164,7 +158,7 @@ def _flood(t: Traffic) -> str:
 def _amplification(t: Traffic) -> str:
     port = f" from port {t.reflected_port}" if t.reflected_port is not None else ""
     amount = counted(max(t.counts["loose_packets"], t.counts["datagrams"]), "unrequested answer")
-    size = f" ({_size(t.counts['sent_bytes'])})" if t.counts["sent_bytes"] else ""
+    size = f" ({size_text(t.counts['sent_bytes'])})" if t.counts["sent_bytes"] else ""
     return f"{t.source} flooded {t.target} with {amount}{port}{size} in {t.span}"
 
 
@@ -180,7 +174,7 @@ def _brute_force(t: Traffic) -> str:
 
 
 def _other(t: Traffic) -> str:
-    amount = _size(t.counts["sent_bytes"])
+    amount = size_text(t.counts["sent_bytes"])
     if t.counts["flows"]:
         amount += f" in {counted(t.counts['flows'], 'new flow')}"
     return f"{t.source} sent unusual traffic to {t.target} on {t.service}: {amount} within {t.span}"

@@ -12,15 +12,11 @@ from quickthorn.features import missing_features
 from quickthorn.model.bundle import Bundle, BundleLocation
 from quickthorn.model.library import host_target
 from quickthorn.model.manifest import Entry, ModelSpec
-from quickthorn.text import printable
+from quickthorn.text import printable, size_text
 
 LINE_WIDTH = 100
 LABEL_WIDTH = 17
 MAX_FACT_CHARACTERS = 240
-
-
-def size_text(size_bytes: float) -> str:
-    return f"{size_bytes / 1e6:,.1f} MB" if size_bytes >= 1e6 else f"{size_bytes / 1e3:,.0f} kB"
 
 
 def agent_verdict(spec: ModelSpec, most: int = 6) -> str:

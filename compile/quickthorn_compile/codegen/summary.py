@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from quickthorn.model.describe import agent_verdict, size_text
+from quickthorn.model.describe import agent_verdict
+from quickthorn.text import size_text
 from quickthorn_compile.codegen.build import Built
 from quickthorn_compile.codegen.check import Agreement
 

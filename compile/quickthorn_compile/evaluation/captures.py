@@ -11,6 +11,7 @@ from quickthorn.config.schema import load_config
 from quickthorn.engine import FLOW_RECORDS
 from quickthorn.service.survey import Survey
 from quickthorn.site import Site
+from quickthorn.text import counted
 from quickthorn_compile.evaluation import replay
 from quickthorn_compile.evaluation.command import Job, Result
 from quickthorn_compile.evaluation.curve import curve_chart
@@ -46,7 +47,7 @@ def evaluate_captures(job: Job) -> Result:
         *report_blocks(report, rules, [_curve(job, report)] if has_curve else []),
     ]
     labels = ", ".join(model.label for model in job.models if not model.spec.explains)
-    title = f"{labels} on {len(files)} capture{'s' * (len(files) > 1)}"
+    title = f"{labels} on {counted(len(files), 'capture')}"
     return Result(title, replace(report, rivals={name: report.rivals[name] for name in rules}), blocks)
 
 
