@@ -34,7 +34,7 @@ def compile_(
         str | None, typer.Option(metavar="A,B", help="The model's classes, in order, with the harmless one as benign.")
     ] = None,
     threshold: Annotated[
-        float | None, typer.Option(metavar="T", help="Alert above this attack score. Default: 0.5.")
+        float | None, typer.Option(metavar="T", help="Alert from this attack score up. Default: 0.5.")
     ] = None,
     name: Annotated[
         str | None, typer.Option("--name", metavar="NAME", help="The model's name in alerts. Default: its family.")

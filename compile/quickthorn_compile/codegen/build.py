@@ -53,8 +53,6 @@ def compile_model(
         return build_bundle([ModelSource(model, **options)], path, targets, backend)
     first, *others = read_sources(model)
     options = {name: value for name, value in options.items() if value is not None}
-    if options.keys() & {"features", "input"}:
-        options = {"revisions": None, **options}
     renamed = replace(first, **options)
     others = [replace(other, explains=renamed.name) if other.explains == first.name else other for other in others]
     return build_bundle([renamed, *others], path, targets, backend)

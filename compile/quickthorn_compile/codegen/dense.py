@@ -82,6 +82,11 @@ class DenseModel:
         return len(self.layers[-1].weights)
 
     @property
+    def scores_oddity(self) -> bool:
+        """As the error of a reconstruction does, which knows no attack."""
+        return any(layer.minus_row for layer in self.layers)
+
+    @property
     def description(self) -> str:
         return "layers of " + ", ".join(f"{len(layer.weights)} {layer.activation}" for layer in self.layers)
 

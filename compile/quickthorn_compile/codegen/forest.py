@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from quickthorn.errors import InputError
 from quickthorn.model.manifest import MAX_CLASSES, MAX_FEATURES
+from quickthorn.text import counted
 
 MAX_DEPTH = 2000
 MAX_CATEGORY = 1 << 20
@@ -162,10 +163,14 @@ class Forest:
         return self.averaged and shares and not self.base.any()
 
     @property
+    def scores_oddity(self) -> bool:
+        """As an isolation forest does, which knows no attack."""
+        return self.postprocessor == "exponential_standard_ratio"
+
+    @property
     def description(self) -> str:
-        count, depth = len(self.trees), max(tree.depth for tree in self.trees)
-        leaves = sum(tree.leaves for tree in self.trees)
-        return f"{count} tree{'s' * (count > 1)}, {leaves:,} leaves, depth up to {depth}"
+        leaves, depth = sum(tree.leaves for tree in self.trees), max(tree.depth for tree in self.trees)
+        return f"{counted(len(self.trees), 'tree')}, {leaves:,} leaves, depth up to {depth}"
 
     def affine(self) -> NDArray[np.float64]:
         """(outputs, 2): the scale and offset that take each sum of leaves to the argument of the link."""
@@ -173,7 +178,7 @@ class Forest:
         for tree in self.trees:
             counts[tree.output : tree.output + self.width] += 1
         factor = self.sigmoid_alpha if LINKS[self.postprocessor] == "sigmoid" else 1.0
-        if self.postprocessor == "exponential_standard_ratio":
+        if self.scores_oddity:
             factor = -np.log(2) / self.ratio_c
         scale = 1 / np.maximum(counts, 1) if self.averaged else np.ones(self.outputs)
         return np.column_stack([factor * scale, factor * self.base])

@@ -37,7 +37,7 @@ class ModelSource:
     input: Input | None = None
     features: Sequence[str] | None = None
     revisions: Mapping[str, int] | None = None
-    """A feature that is not listed gets this release's."""
+    """By name. A feature that is not listed gets this release's."""
     classes: Sequence[str] | None = None
     threshold: float | None = None
     preprocessing: Preprocessing | None = None
@@ -78,11 +78,12 @@ def make_spec(source: ModelSource, fitted: Fitted) -> ModelSpec:
         raise InputError(f"there is no input {input_!r}: choose from {', '.join(get_args(Input))}")
     known = FEATURES[input_]
     revisions = {name: known[name] for name in features if name in known}
+    given = {name: revision for name, revision in (source.revisions or {}).items() if name in features}
     fields = {
         "name": source.name or fitted.family,
         "input": input_,
         "features": features,
-        "revisions": revisions | dict(source.revisions or {}),
+        "revisions": revisions | given,
         "classes": _classes(source, fitted),
         "threshold": _threshold(source, fitted),
         "preprocessing": source.preprocessing or _category_lookups(fitted),
@@ -154,7 +155,8 @@ def _rank(input_: Input, features: Sequence[str]) -> tuple[int, bool]:
 
 def _classes(source: ModelSource, fitted: Fitted) -> list[str]:
     count = max(fitted.model.outputs, 2)
-    unnamed = [BENIGN, "anomaly"] if count == 2 else [BENIGN, *(f"class_{index}" for index in range(1, count))]
+    second = "anomaly" if fitted.model.scores_oddity else "attack"
+    unnamed = [BENIGN, second] if count == 2 else [BENIGN, *(f"class_{index}" for index in range(1, count))]
     own = None if all(map(str.isdigit, fitted.classes or ())) else fitted.classes
     classes = list(source.classes if source.classes is not None else own or unnamed)
     if len(classes) != count:

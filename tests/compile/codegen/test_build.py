@@ -6,11 +6,12 @@ import pandas as pd
 import pytest
 import treelite
 from lightgbm import LGBMClassifier
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import IsolationForest, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from quickthorn import InputError, load_model
-from quickthorn.features import FEATURES
+from quickthorn.features import FEATURES, missing_features
+from quickthorn.meter.cic_names import REVISION_2017
 from quickthorn.model import load_models
 from quickthorn.model.library import host_target
 from quickthorn.model.preprocessing import Lookup, Numeric, OneHot, Preprocessing
@@ -19,6 +20,7 @@ from quickthorn_compile import compile_model
 from quickthorn_compile.codegen import DenseModel, ModelSource, backends, build_bundle, read_sources
 from quickthorn_compile.codegen.importers import import_model
 from quickthorn_compile.codegen.probes import probe_rows
+from quickthorn_compile.data.cic_release import FOREIGN
 from tests.support.models import altered, host_bundle, small_tree, training_rows
 
 HOST = [host_target()]
@@ -124,6 +126,26 @@ def test_the_input_and_revisions_follow_from_the_features(tmp_path):
     assert (spec.input, spec.revisions) == ("host", features)
     with pytest.raises(InputError, match="which of bad, good is harmless"):
         host_bundle(small_tree()[0], tmp_path / "model.qtm", features=list(features), classes=["bad", "good"])
+
+
+@pytest.mark.parametrize("options", [{"input": "flow"}, {"features": ["flow_duration", "flow_iat_max", "protocol"]}])
+def test_a_rebuild_keeps_the_revisions_of_the_features_that_keep_their_names(options, tmp_path):
+    revisions = {"flow_duration": FOREIGN, "flow_iat_max": REVISION_2017, "flow_iat_min": REVISION_2017}
+    tree = DecisionTreeClassifier().fit(*training_rows(features=3))
+    old = host_bundle(tree, tmp_path / "old.qtm", features=list(revisions), revisions=revisions)
+    spec = load_model(host_bundle(old, tmp_path / "new.qtm", **options)).spec
+    assert spec.revisions == {name: revisions.get(name, 1) for name in spec.features}
+    assert missing_features(spec) == ["flow_duration"]
+
+
+def test_only_a_model_that_knows_no_attack_raises_anomalies(tmp_path):
+    rows, _ = training_rows(features=3)
+    for model, kind in [
+        (IsolationForest(n_estimators=2).fit(rows), "anomaly"),
+        (DenseModel.pca_error([0, 0], [[1, 0]]), "anomaly"),
+        (DenseModel.linear([1, 2], 0), "attack"),
+    ]:
+        assert load_model(host_bundle(model, tmp_path / "model.qtm")).spec.classes == ("benign", kind)
 
 
 def test_a_flow_model_takes_the_agents_names_for_cicflowmeter_columns(tmp_path):

@@ -240,7 +240,7 @@ def test_names_come_from_the_model(tmp_path):
 
 def test_class_numbers_that_were_read_as_text_are_no_names(tmp_path):
     model = DecisionTreeClassifier(max_depth=3).fit(ROWS, np.where(BINARY, "1", "0"))
-    assert load_model(host_bundle(model, tmp_path / "model.qtm")).spec.classes == ("benign", "anomaly")
+    assert load_model(host_bundle(model, tmp_path / "model.qtm")).spec.classes == ("benign", "attack")
 
 
 def test_options_that_would_do_harm_are_refused(tmp_path):
