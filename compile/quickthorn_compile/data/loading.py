@@ -13,9 +13,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from quickthorn.batch import Input
 from quickthorn.errors import InputError
-from quickthorn.features import FEATURES
 from quickthorn.model.manifest import BENIGN
 from quickthorn.model.preprocessing import Numeric, Preprocessing, category_code
 from quickthorn.model.rows import find_columns
@@ -26,7 +24,7 @@ from quickthorn_compile.data.dataset import Dataset
 from quickthorn_compile.data.files import read_tables
 from quickthorn_compile.data.identifiers import TIME, identifier_numbers
 from quickthorn_compile.data.labels import UNLABELLED, Labels, label_columns, read_labels
-from quickthorn_compile.data.names import find_column, listed
+from quickthorn_compile.data.names import find_column, input_of, listed
 from quickthorn_compile.data.reading import Reading
 
 READERS = ("quickthorn_compile.weblog.frames:read_requests", "quickthorn_compile.data.captures:read_windows")
@@ -80,10 +78,11 @@ def from_frame(
         labels = Labels("", np.zeros(len(frame), np.int32), (BENIGN,))
         notes.append("The table has no label column, so every row is taken for benign.")
     features, left_out = choose_features(frame, labels, reading)
+    measured = {*features, *(name for name, why in left_out.items() if why == NOT_ASKED_FOR)}
     rows, categories = _matrix(frame, features)
     data = Dataset(
         name=name,
-        input=reading.input or frame.attrs.get("input") or _input_of(features, left_out),
+        input=reading.input or frame.attrs.get("input") or input_of(measured),
         features=features,
         rows=rows,
         categories=categories,
@@ -102,12 +101,6 @@ def _name(paths: Sequence[Path]) -> str:
     if len(paths) == 1:
         return paths[0].resolve().name
     return Path(os.path.commonpath([path.resolve() for path in paths])).name or f"{len(paths)} files"
-
-
-def _input_of(features: tuple[str, ...], left_out: dict[str, str]) -> Input:
-    """What most of the table's measurements belong to. One column called `size` does not make its rows packets."""
-    measured = {*features, *(name for name, why in left_out.items() if why == NOT_ASKED_FOR)}
-    return next((name for name, known in FEATURES.items() if 2 * len(measured & known.keys()) > len(measured)), "flow")
 
 
 def _times(frame: pd.DataFrame, wanted: str | None, left_out: dict[str, str]) -> NDArray[np.float64] | None:

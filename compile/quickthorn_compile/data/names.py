@@ -6,7 +6,9 @@ from difflib import get_close_matches
 
 import pandas as pd
 
+from quickthorn.batch import Input
 from quickthorn.errors import InputError
+from quickthorn.features import FEATURES
 from quickthorn.meter.cic_names import cic_name
 from quickthorn.model.rows import column_key, find_columns
 
@@ -20,6 +22,11 @@ def snake_case(name: str) -> str:
 def is_cic_header(names: Iterable[str]) -> bool:
     known = [cic_name(name) is not None for name in names]
     return 2 * sum(known) >= len(known)
+
+
+def input_of(measured: set[str]) -> Input:
+    """What most of a table's measurements belong to. One column called `size` does not make its rows packets."""
+    return next((name for name, known in FEATURES.items() if 2 * len(measured & known.keys()) > len(measured)), "flow")
 
 
 def name_columns(frame: pd.DataFrame) -> pd.DataFrame:

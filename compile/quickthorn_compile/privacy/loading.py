@@ -21,7 +21,7 @@ from quickthorn_compile.data.cells import as_text, is_text, parse_number
 from quickthorn_compile.data.files import first_bytes, table_paths
 from quickthorn_compile.data.identifiers import identifier_kind
 from quickthorn_compile.data.labels import BENIGN_WORD, UNLABELLED_WORDS, folded_label, label_columns, read_labels
-from quickthorn_compile.data.names import find_column, listed, snake_case
+from quickthorn_compile.data.names import find_column, input_of, listed, snake_case
 from quickthorn_compile.learners.training import Job
 from quickthorn_compile.privacy.bounds import public_steps
 from quickthorn_compile.privacy.fitting import CLASSES, text_refusal
@@ -39,7 +39,7 @@ def load_row_by_row(job: Job) -> Dataset:
         raise InputError(f"{shared[0]!r} has no private form, since it depends on the client's other requests")
     header = frame.head(0) if computed else _public_header(frame.head(0), job)
     label = _label_column(header, job)
-    candidates = _candidates(header, label, job)
+    candidates, measured = _candidates(header, label, job)
     steps = public_steps(candidates, job)
     if lacking := [name for name in candidates if name not in steps]:
         log.warning("left out for want of a public range, which --bounds gives: %s", printable(listed(lacking)))
@@ -51,7 +51,7 @@ def load_row_by_row(job: Job) -> Dataset:
     is_benign, is_attack = _classes(frame, label, job)
     data = Dataset(
         name="the table",
-        input=job.input or frame.attrs.get("input"),
+        input=job.input or frame.attrs.get("input") or input_of(measured),
         features=tuple(steps),
         rows=table_rows(frame, tuple(steps), Preprocessing(tuple(steps.values()))),
         labels=is_attack.astype(np.int32),
@@ -93,8 +93,11 @@ def _label_column(header: pd.DataFrame, job: Job) -> str:
     return names[0]
 
 
-def _candidates(header: pd.DataFrame, label: str, job: Job) -> list[str]:
-    """A repeated column goes too: the reader keeps it, as `name.1`, only if some row makes it differ."""
+def _candidates(header: pd.DataFrame, label: str, job: Job) -> tuple[list[str], set[str]]:
+    """The columns to learn from, and all that could be.
+
+    A repeated column is in neither: the reader keeps it, as `name.1`, only if some row makes it differ.
+    """
 
     def columns(*names: str | None) -> list[str]:
         return [find_column(name, header.columns) for name in names if name]
@@ -108,7 +111,7 @@ def _candidates(header: pd.DataFrame, label: str, job: Job) -> list[str]:
     names = [name for name in dict.fromkeys(asked if job.features else fit) if name not in columns(*job.ignore)]
     if not names:
         raise InputError("no column is left to learn from: all are labels, addresses, times or ids")
-    return names
+    return names, set(fit)
 
 
 def _refuse_mixed(column: pd.Series) -> None:

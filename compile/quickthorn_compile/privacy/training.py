@@ -48,7 +48,7 @@ def train_private(job: Job) -> None:
 def _revisions(data: Dataset) -> dict[str, int] | None:
     """Ordinary training tells CICFlowMeter's 2017 release by its faulty values, and one row with a fault is enough."""
     columns = {*data.features, *data.left_out}.intersection(CIC_FEATURES)
-    if not is_cic_header([*data.features, *data.left_out]) and data.input in (None, "flow"):
+    if not is_cic_header([*data.features, *data.left_out]) and data.input == "flow":
         return dict.fromkeys(sorted(columns.intersection(data.features)), FOREIGN)
     if columns & _ADDED_SINCE_2017 or 2 * len(columns) < len(CIC_FEATURES) or not columns >= set(data.features):
         return None

@@ -163,6 +163,13 @@ def test_the_header_and_no_row_says_which_cicflowmeter_made_the_table(tmp_path, 
     assert load_model(tmp_path / "model.qtm").spec.revisions == {"init_win_bytes_forward": revision}
 
 
+@pytest.mark.parametrize(("others", "wanted"), [(("rate", "noise"), "flow"), (("web_port", "flows_1s"), "host")])
+def test_the_input_is_the_one_that_most_of_the_header_belongs_to(tmp_path, others, wanted):
+    frame = pd.DataFrame(0, range(4), ["peers_10s", *others]).assign(label=[0, 1] * 2)
+    train_bundle(job(tmp_path, frame, bounds="peers_10s=0:9", features="peers_10s"))
+    assert load_model(tmp_path / "model.qtm").spec.input == wanted
+
+
 def test_every_cicflowmeter_column_has_a_public_range():
     assert not set(CIC_FEATURES) - PUBLIC_RANGES.keys()
 
