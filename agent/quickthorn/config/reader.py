@@ -5,6 +5,7 @@ base 60 and the name `no` for false.
 """
 
 import difflib
+import math
 import operator
 import os
 import unicodedata
@@ -20,6 +21,8 @@ from quickthorn.config.values import PARSERS, Section, parse_boolean
 from quickthorn.errors import InputError
 
 MAX_BYTES = 256 * 1024
+QUOTED_CHARACTERS = 250
+"""How much of each end is kept of a message that quotes a giant value."""
 
 S = TypeVar("S", bound=Section)
 
@@ -29,7 +32,9 @@ def read_settings(path: Path, root: type[S], version: int, *, what: str = "confi
     node = _compose(path, what, max_bytes)
     if node is None or _is_null(node):
         return root()
-    reader = _Reader(path, root, what, max_values=max_bytes // 2)
+    if _count_values(node, {}) > (most := max_bytes // 2):
+        raise InputError(f"{path}: a {what} may hold at most {most:,} values, with its aliases written out")
+    reader = _Reader(path, root, what)
     reader.check_version(node, version)
     settings: S = reader.read(node, root, "")
     return settings
@@ -40,7 +45,7 @@ def _compose(path: Path, what: str, max_bytes: int) -> yaml.Node | None:
         with path.open("rb") as file:
             content = file.read(max_bytes + 1)
         if len(content) > max_bytes:
-            raise InputError(f"{path}: a {what} may hold at most {max_bytes // 1024} KB")
+            raise InputError(f"{path}: a {what} may hold at most {max_bytes // 1024:,} KiB")
         node: yaml.Node | None = yaml.compose(content, yaml.SafeLoader)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
@@ -54,6 +59,18 @@ def _compose(path: Path, what: str, max_bytes: int) -> yaml.Node | None:
     except RecursionError:
         raise InputError(f"{path}: nested too deeply to be a {what}") from None
     return node
+
+
+def _count_values(node: yaml.Node, counts: dict[yaml.Node, float]) -> float:
+    """Aliases let a small file stand for very many. Each node is visited once, and one inside itself is endless."""
+    if isinstance(node, yaml.ScalarNode):
+        return 1
+    if node not in counts:
+        counts[node], total = math.inf, 1.0
+        for inner in node.value if isinstance(node, yaml.SequenceNode) else (value for _, value in node.value):
+            total += _count_values(inner, counts)
+        counts[node] = total
+    return counts[node]
 
 
 def _explain(problem: str) -> str:
@@ -92,11 +109,10 @@ def _dotted_keys(section: Any, prefix: str = "") -> dict[str, str]:
 
 
 class _Reader:
-    def __init__(self, path: Path, root: type[Section], what: str, max_values: int) -> None:
+    def __init__(self, path: Path, root: type[Section], what: str) -> None:
         self._path = path
         self._root = root
         self._what = what
-        self._values, self._max_values = 0, max_values
 
     def check_version(self, node: yaml.Node, known: int) -> None:
         """Before all else, since a newer file is bound to have keys that look like mistakes."""
@@ -107,9 +123,6 @@ class _Reader:
                 )
 
     def read(self, node: yaml.Node, declared: Any, where: str) -> Any:
-        self._values += 1
-        if self._values > self._max_values:  # aliases let a small file stand for very many
-            self._fail(node, where, f"a {self._what} may hold at most {self._max_values:,} values")
         kind = _without_none(declared)
         if _is_section(kind):
             if kind is not declared and isinstance(node, yaml.ScalarNode):
@@ -200,5 +213,7 @@ class _Reader:
         return list(node.value)
 
     def _fail(self, node: yaml.Node, where: str, problem: str) -> NoReturn:
+        if len(problem) > 2 * QUOTED_CHARACTERS:
+            problem = f"{problem[:QUOTED_CHARACTERS]} ... {problem[-QUOTED_CHARACTERS:]}"
         place = f"{self._path}, line {node.start_mark.line + 1}"
         raise InputError(f"{place}: {where}: {problem}" if where else f"{place}: {problem}") from None

@@ -17,6 +17,8 @@ from quickthorn_compile.data.cells import MISSING, NUMBER, decimal_mark, typed
 CHUNK_ROWS = 50_000
 MAX_LINE_CHARACTERS = 1 << 20
 _HEAD_LINES = 500
+_BLOCK_CHARACTERS = 1 << 18
+_NOT_TEXT = "it is not UTF-8 text: save the table as CSV in UTF-8, or as Parquet"
 _SEPARATORS = ",\t;|"
 
 
@@ -35,21 +37,34 @@ class _Rewound(io.TextIOBase):
         self._head, self._rest = io.StringIO(head), rest
 
     def read(self, size: int | None = -1) -> str:
-        return self._head.read(size) or self._rest.read(size or -1)
+        """Whole lines, and perhaps more than `size`, which pandas accepts."""
+        if head := self._head.read():
+            return head
+        block = self._rest.read(_BLOCK_CHARACTERS)
+        return block + _line(self._rest, begun=len(block) - block.rfind("\n") - 1)
+
+
+def _line(stream: IO[str], begun: int = 0) -> str:
+    """The next line, or the rest of one of which so many characters have been read."""
+    line = stream.readline(MAX_LINE_CHARACTERS - begun + 1)
+    if begun + len(line.removesuffix("\n")) > MAX_LINE_CHARACTERS:
+        if "\0" in line:
+            raise InputError(_NOT_TEXT)
+        raise InputError(f"a line is longer than {MAX_LINE_CHARACTERS:,} characters, so it is not a table")
+    return line
 
 
 def text_chunks(stream: IO[str]) -> Iterator[pd.DataFrame]:
-    head = list(islice(iter(lambda: stream.readline(MAX_LINE_CHARACTERS), ""), _HEAD_LINES))
+    lines = iter(lambda: _line(stream), "")
+    head = list(islice(lines, _HEAD_LINES))
     if not any(line.strip() for line in head):
         raise InputError("the file is empty")
     if "\0" in head[0]:
-        raise InputError("it is not UTF-8 text: save the table as CSV in UTF-8, or as Parquet")
-    if max(map(len, head)) == MAX_LINE_CHARACTERS:
-        raise InputError(f"a line is longer than {MAX_LINE_CHARACTERS:,} characters, so it is not a table")
+        raise InputError(_NOT_TEXT)
     if any(line.startswith("#fields\t") for line in head):
-        return _zeek_chunks(chain(head, stream))
+        return _zeek_chunks(chain(head, lines))
     if head[0].lstrip().startswith("{"):
-        return _json_chunks(chain(head, stream))
+        return _json_chunks(chain(head, lines))
     return _delimited_chunks(head, stream)
 
 

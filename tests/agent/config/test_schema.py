@@ -69,7 +69,7 @@ def test_other_spellings_give_the_same_config(load, encoding):
         ("mqtt: {url: 'mqtt://a', ca_file: ca.pem}", "write mqtts://"),
         ("mqtt: {base_topic: a/+}", "is not a topic"),
         ("a: " + "[" * 5000, "nested too deeply"),
-        ("#" * 300_000, "at most 256 KB"),
+        ("#" * 300_000, "at most 256 KiB"),
         (b"gateway: K\xfcche", "not text in UTF-8"),
     ],
     ids=lambda value: str(value)[:20],
