@@ -63,6 +63,19 @@ def test_an_incomplete_offer_is_refused(fields):
         read_offer(json.dumps(fields).encode())
 
 
+OFFER = {"version": 1, "gateway": "@all", "serial": 1, "sha256": "0" * 64, "size_bytes": 1}
+
+
+@given(st.sampled_from(list(OFFER)), st.integers() | st.text() | st.sampled_from(["../" + "0" * 64, "0" * 64 + "\n"]))
+def test_an_offer_names_a_hash_and_a_bounded_size_or_is_refused(field, value):
+    try:
+        offer = read_offer(json.dumps(OFFER | {field: value}).encode())
+    except InputError:
+        return
+    assert bytes.fromhex(offer.sha256).hex() == offer.sha256
+    assert (len(offer.sha256), offer.serial > 0, 0 < offer.size_bytes <= 64 << 20) == (64, True, True)
+
+
 def test_the_two_halves_of_a_key_are_not_mixed_up_and_the_private_one_is_never_shown(key, key_path, tmp_path):
     with pytest.raises(InputError, match=r"not its \.pub"):
         read_key(tmp_path / "fleet.key.pub")

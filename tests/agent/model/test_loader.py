@@ -177,6 +177,36 @@ def test_a_damaged_bundle_is_refused_or_unharmed(bundle, data):
     np.testing.assert_array_equal(model.predict(ROWS), EXPECTED)
 
 
+def places(value):
+    """Each container in a JSON value, with each of its keys."""
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(value[key])
+
+
+ODD_VALUES = [None, True, -1, 0, 2, 1 << 70, 1e300, "", "\x1b", "AAAA", "host", "benign", [], ["a"], {}, {"a": 1}]
+
+
+@settings(max_examples=400)
+@given(data=st.data())
+def test_any_manifest_is_refused_or_gives_the_same_scores(bundle, data):
+    """Damage to the zip's bytes stops at a checksum, so this goes behind it."""
+    with zipfile.ZipFile(bundle) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    manifest = json.loads(files["manifest.json"])
+    container, key = data.draw(st.sampled_from(list(places(manifest))))
+    container[key] = data.draw(st.sampled_from(ODD_VALUES))
+    edited = io.BytesIO()
+    with zipfile.ZipFile(edited, "w") as archive:
+        for name, content in (files | {"manifest.json": json.dumps(manifest)}).items():
+            archive.writestr(name, content)
+    try:
+        (model,) = load_models(edited.getvalue())
+    except InputError:
+        return
+    np.testing.assert_array_equal(model.predict(ROWS), EXPECTED)
+
+
 def test_a_32_bit_python_on_a_64_bit_pi_takes_the_armv7_library(monkeypatch):
     monkeypatch.setattr(library.os, "uname", lambda: os.uname_result(["", "", "", "", "aarch64"]))
     assert host_target() == "aarch64"

@@ -9,7 +9,7 @@ from quickthorn.fleet.keys import SigningKey
 from quickthorn.incidents.flagging import Flag
 from quickthorn.sdn.diversions import PER_HOST, Diversions
 from quickthorn.sdn.examiner import Examiner
-from quickthorn.sdn.messages import PURPOSE, REPEAT_S, Verdict, read_diversion, read_verdict
+from quickthorn.sdn.messages import PURPOSE, REPEAT_S, Diversion, Verdict, read_diversion, read_verdict
 from quickthorn.sdn.settings import DiversionConfig
 from quickthorn.sdn.suspect import Suspect
 from tests.support.agent import make_alert
@@ -87,6 +87,21 @@ def test_a_diversion_is_usable_or_refused(suspect):
     except InputError:
         return
     assert diversion.suspect.hosts in ({CAMERA}, {"::1"})
+
+
+KEY = SigningKey.generate()
+DIVERSION = Diversion(id="a", suspect=Suspect(CAMERA, SERVER, 6), duration_s=1, packets=1)
+VERDICT = msgspec.to_builtins(Verdict(diversion=DIVERSION, alerts=(make_alert(),), packets=1, expires_s=30))
+
+
+@given(st.sampled_from(list(VERDICT)), st.none() | st.integers() | st.text() | st.lists(st.just({"kind": "scan"})))
+def test_a_signed_verdict_is_current_and_for_its_diversion_or_refused(field, value):
+    try:
+        verdict = read_verdict(KEY.sign(PURPOSE, VERDICT | {field: value}), [KEY.public], 10)
+    except InputError:
+        return
+    assert (verdict.schema, verdict.diversion) == (1, DIVERSION)
+    assert verdict.expires_s > 10
 
 
 def test_only_an_incident_between_the_suspects_hosts_is_an_attack_verdict(diversions):
