@@ -19,6 +19,7 @@ cdef struct Tally:  # packet_features.py says what each means
     float flows_120s
     float unproven_120s
     float novel_120s
+    float neighbours_120s
     float ended_120s
     float handshakes_120s
     float sent_120s
@@ -28,6 +29,7 @@ cdef struct Cell:
     Tally tally
     uint32_t check
     uint32_t second
+    uint32_t block  # of 256 addresses: the one that held the target when something was last new
 
 cdef struct Readings:  # floats only, so that it is also a row of them
     Tally source

@@ -150,9 +150,13 @@ class PacketCounters(Tap):
         cells[SOURCE_SERVICE] = self._cell(SOURCE_SERVICE, mix(source, service), second)
         cells[TARGET_SERVICE] = self._cell(TARGET_SERVICE, mix(target, service), second)
         cells[SENDER] = self._cell(SENDER, sender + target, second)
+        block: cython.uint = mix(flow.dst_hi, flow.dst_lo >> 8)
         scope: cython.int
         for scope in range(TALLIES):
             events.novel_120s = new_peer if scope in (SOURCE, TARGET, SENDER) else new_service
+            events.neighbours_120s = events.novel_120s > 0 and cells[scope].block == block
+            if events.novel_120s:
+                cells[scope].block = block
             _add(cython.address(cells[scope].tally), events)
             tallies[scope] = cells[scope].tally
         return 0

@@ -28,6 +28,7 @@ COUNTERS = {
     "flows_120s": "new flows",
     "unproven_120s": "those that did not become a conversation",
     "novel_120s": "new peers, or for a pair of hosts new ports",
+    "neighbours_120s": "those whose target is in the same block of 256 addresses as the one before's",
     "ended_120s": "TCP connections ended",
     "handshakes_120s": "TCP connections whose whole handshake was seen",
     "sent_120s": "payload from the side that spoke first",
@@ -39,6 +40,7 @@ SCOPES = ("source", "target", "pair", "source_service", "target_service", "pair_
 RATIOS = {
     "unproven_share": ("unproven_120s", "flows_120s"),
     "novel_share": ("novel_120s", "flows_120s"),
+    "neighbour_share": ("neighbours_120s", "novel_120s"),
     "ended_share": ("ended_120s", "flows_120s"),
     "sent_per_flow": ("sent_120s", "flows_120s"),
     "back_per_flow": ("back_120s", "flows_120s"),

@@ -41,6 +41,7 @@ FEATURES = {
     **_of("pair source_service target_service", RISES, "novel_120s", "unproven_share"),
     **_of("target_service pair_service", RISES, "pushes_5s", "flows_120s", "same_size_5s", "same_size_share"),
     **_of("pair_service target_service", FREE, "ended_share", "sent_per_flow", "back_per_flow", "loose_per_flow"),
+    **_of("source_service", RISES, "neighbours_120s", "neighbour_share"),
     **_of("source_service pair", FREE, "novel_share"),
     **dict.fromkeys(("size", "tcp", "udp", "syn", "ack", "closing", "proven", "reply"), FREE),
     **dict.fromkeys(("flow_sent", "flow_back", "web_port", "reflector_port"), FREE),

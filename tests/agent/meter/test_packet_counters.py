@@ -9,7 +9,7 @@ from quickthorn.site import Site
 from quickthorn.synthetic import flood, home_network
 from quickthorn.synthetic.flows import UP, events, make_flows, merged
 from quickthorn.synthetic.home import HOME_ATTACKS
-from quickthorn.synthetic.hosts import hosts
+from quickthorn.synthetic.hosts import hosts, numbered
 from quickthorn.synthetic.protocols import tcp_attempts, udp
 
 CAMERA, SERVER = "192.168.1.40", "192.168.1.10"
@@ -69,6 +69,13 @@ def test_a_flood_from_one_socket_is_found_within_one_diversion():
     flows = make_flows(np.random.default_rng(0), np.array([10.0]), hosts(CAMERA), hosts(SERVER), 5000)
     packets = udp(flows, events(np.zeros(4000, int), np.arange(4000) / 2000, UP, 512))
     assert [(alert.kind, alert.src_ip) for alert in opened([packets])] == [("flood", CAMERA)]
+
+
+def test_a_sweep_of_one_block_for_web_servers_is_a_scan():
+    targets = numbered("192.168.1.0/24", np.arange(50, 250))
+    packets = tcp_attempts(make_flows(np.random.default_rng(0), 10 + np.arange(200) / 50, hosts(CAMERA), targets, 80))
+    assert rows_of(packets[:3], "source_neighbours_120s").ravel().tolist() == [0, 1, 2]
+    assert [(alert.kind, alert.src_ip) for alert in opened([packets])] == [("scan", CAMERA)]
 
 
 def test_the_shipped_model_finds_the_attacks_in_a_home_and_nothing_else():
