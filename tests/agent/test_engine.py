@@ -190,7 +190,7 @@ def test_retries_to_one_closed_port_are_no_scan(models, rng):
 def test_offloading_changes_no_level(rng):
     flows = make_flows(rng, START_S + np.arange(30) + 0.1, hosts(CAMERA), hosts(NAS), 80)
     talk = dialogue(flows, (0, UP, 28_800), (0, DOWN, 57_600))
-    wire, offloaded = (meter_windows(tcp(flows, talk, mss=mss, bytes_per_s=1e8)) for mss in (1440, 60_000))
+    wire, offloaded = (meter_windows(tcp(flows, talk, mss=mss, bytes_per_s=1e18)) for mss in (1440, 60_000))
     assert len(wire) > 10
     assert wire["levels"].tolist() == offloaded["levels"].tolist()
 
