@@ -17,6 +17,7 @@ from quickthorn.meter.pipeline import Pipeline
 from quickthorn.meter.records import Packets
 from quickthorn.model import Model
 from quickthorn.site import Site
+from quickthorn.text import some_of
 
 PACKET_INPUTS: tuple[Input, ...] = ("host", "flow", "packet")
 FLOW_RECORDS = "flow_records"
@@ -177,5 +178,5 @@ def _apart(detectors: list[Detector]) -> tuple[list[Detector], list[Detector]]:
 
 
 def _cannot_compute(model: Model, missing: list[str]) -> str:
-    shown = ", ".join(missing[:8]) + (f" and {len(missing) - 8} more" if len(missing) > 8 else "")
+    shown = some_of(missing, 8)
     return f"model {model.label} needs features that this agent cannot compute: {shown}. Train it without them"

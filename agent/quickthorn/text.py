@@ -1,5 +1,7 @@
 """Text for people: safe to show, and plain to read."""
 
+from collections.abc import Sequence
+
 
 def printable(text: str) -> str:
     """Spell out control characters, so that the text is one line and cannot steer a terminal."""
@@ -9,6 +11,12 @@ def printable(text: str) -> str:
 def counted(count: int, noun: str) -> str:
     """A number with its noun, as in "1 host" and "1,200 hosts"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def some_of(names: Sequence[str], most: int) -> str:
+    """The first few, as in "a, b and 3 more"."""
+    shown = ", ".join(names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
 
 
 def size_text(size_bytes: float) -> str:

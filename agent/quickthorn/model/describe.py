@@ -12,7 +12,7 @@ from quickthorn.features import missing_features
 from quickthorn.model.bundle import Bundle, BundleLocation
 from quickthorn.model.library import host_target
 from quickthorn.model.manifest import Entry, ModelSpec
-from quickthorn.text import printable, size_text
+from quickthorn.text import printable, size_text, some_of
 
 LINE_WIDTH = 100
 LABEL_WIDTH = 17
@@ -26,7 +26,7 @@ def agent_verdict(spec: ModelSpec, most: int = 6) -> str:
         return f"can run it on {spec.input} rows"
     if len(missing) == len(spec.features):
         return f"computes none of its features from {spec.input} rows, so it cannot run it"
-    names = ", ".join(missing[:most]) + (f" and {len(missing) - most} more" if len(missing) > most else "")
+    names = some_of(missing, most)
     return f"cannot compute {len(missing)} of its {len(spec.features)} features from {spec.input} rows: {names}"
 
 

@@ -11,6 +11,7 @@ from quickthorn.errors import InputError
 from quickthorn.features import FEATURES
 from quickthorn.meter.cic_names import cic_name
 from quickthorn.model.rows import column_key, find_columns
+from quickthorn.text import some_of
 
 UNNAMED = "unnamed"
 
@@ -64,6 +65,4 @@ def find_column(wanted: str, names: Iterable[str]) -> str:
 
 def listed(names: Iterable[str], most: int = 12) -> str:
     """Names for a one-line message."""
-    names = list(names)
-    shown = ", ".join(repr(name[:60]) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+    return some_of([repr(name[:60]) for name in names], most)
