@@ -12,7 +12,9 @@ import pytest
 
 from quickthorn.recording import MAGIC
 from quickthorn.shipped import bundle_path
+from tests.support.access_logs import everyday, write
 from tests.support.frames import pcap, pcapng
+from tests.support.site_bundle import calibrated
 
 MIB = 1 << 20
 GATEWAY = ("--as=400000000", "--cpu=10")
@@ -134,6 +136,12 @@ def test_a_giant_line_of_a_table(tmp_path, name):
     (tmp_path / "table.gz").write_bytes(bomb(TABLES[name], b"a"))
     line = one_line(tmp_path, WORKSTATION, "train", "table.gz", "--learner", "cart", "-o", "model.qtm")
     assert "longer than 1,048,576" in line
+
+
+def test_a_giant_line_of_an_access_log(tmp_path):
+    model = calibrated(write(tmp_path / "normal.log", everyday()), tmp_path)
+    (tmp_path / "log.gz").write_bytes(bomb(b"", b"a", 512))
+    assert "no line of log.gz is a request" in one_line(tmp_path, GATEWAY, "run", "--log", "log.gz", "--model", model)
 
 
 def test_a_giant_period_of_a_recording(tmp_path):

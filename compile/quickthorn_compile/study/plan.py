@@ -1,5 +1,6 @@
 """What to compare: options, or a study file with its variations, become a list of experiments."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -72,7 +73,8 @@ def _given(values: dict[str, object]) -> dict[str, object]:
 def _find_data(patterns: tuple[str, ...], folders: list[Path]) -> tuple[str, ...]:
     files: list[str] = []
     for pattern in patterns:
-        found = next(filter(None, (_matches(folder / Path(pattern).expanduser()) for folder in folders)), None)
+        expanded = os.path.expanduser(pattern)  # noqa: PTH111 (Path's raises for an unknown user)
+        found = next(filter(None, (_matches(folder / expanded) for folder in folders)), None)
         if not found:
             raise InputError(f"the study's data {pattern!r} is not in {folders[0]}: name its folder with --data-dir")
         files += map(str, found)

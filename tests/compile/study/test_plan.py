@@ -48,6 +48,7 @@ def test_data_is_found_in_the_folder_that_the_user_names(tmp_path):
         ("folds: 3", "version: 2", "version 2"),
         ("sgd", "svg", "no learner 'svg'"),
         ("day-", "night-", "--data-dir"),
+        ("day-", "~no-such-user/", "--data-dir"),
         ("cart.max", "crat.max", "no learner 'crat'"),
     ],
 )
