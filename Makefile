@@ -45,7 +45,7 @@ clean:
 	rm -rf .venv .venv-demo build dist *.egg-info
 	find agent -name '*.so' -delete
 
-.venv/ready: pyproject.toml constraints.txt $(COMPILED)
+.venv/ready: pyproject.toml constraints.txt tests/requirements.txt $(COMPILED)
 	$(PYTHON) -m venv .venv
 	$(BIN)/python $(PIP) -e '.[train,cluster,sdn,demo]' -r tests/requirements.txt
 	touch $@
