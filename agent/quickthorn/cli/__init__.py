@@ -52,7 +52,7 @@ def _build_app(wanted: str) -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     )
-    app.callback(help="Intrusion and DDoS detection for IoT gateways.")(lambda: None)
+    app.callback(help="Intrusion and DDoS detection for IoT gateways. `--version` prints the version.")(lambda: None)
     for name, function in _load_commands(wanted).items():
         app.command(name)(function)
     return app
