@@ -19,6 +19,8 @@ COOKIE = int.from_bytes(b"quickthn")
 """On every rule but the one that forwards, so that ours can be removed and no others."""
 LONGEST_RULE_S = 3600
 """A rule that is wanted for longer is written again at half of this."""
+ROUNDING_S = 0.001
+"""Else an error in the last bit of a time would lengthen a rule by a second, or have it written again."""
 MAX_UNSENT_BYTES = 4 << 20
 _PROTOCOL = ProtocolDesc(ofp.OFP_VERSION)
 _HEADER = struct.Struct(ofp.OFP_HEADER_PACK_STR)
@@ -62,7 +64,8 @@ class Switch:
         for rule in [rule for rule in self._installed_until_s if rule not in wanted_until_s]:
             del self._installed_until_s[rule]
             self._modify(rule, ofp.OFPFC_DELETE_STRICT)
-        for rule, until_s in wanted_until_s.items():
+        for rule, asked_s in wanted_until_s.items():
+            until_s = asked_s - ROUNDING_S
             if self._installed_until_s.get(rule, -math.inf) < min(until_s, now_s + LONGEST_RULE_S / 2):
                 life_s = max(math.ceil(min(until_s - now_s, LONGEST_RULE_S)), 1)
                 self._installed_until_s[rule] = now_s + life_s

@@ -35,7 +35,7 @@ def connected(**settings):
 def test_open_vswitch_reads_the_rules_as_they_are_meant(tmp_path):
     switch = connected(table=1, next_table=2)
     rules = [*copy_rules(Suspect("fd00::1", None, 17, 53)), *drop_rules(Block(CAMERA, CAMERA_MAC))]
-    switch.hold(dict.fromkeys(rules, 65), 5)
+    switch.hold(dict.fromkeys(rules, 65 + 1e-12), 5)
     (tmp_path / "stream").write_bytes(switch.unsent)
     parsed = subprocess.run(["ovs-ofctl", "ofp-parse", tmp_path / "stream"], capture_output=True, text=True).stdout
     for words in (
