@@ -31,7 +31,8 @@ FEATURES = {
 } | dict.fromkeys(("flows_60s", FLOWS), recipe.RISES)
 BY_CONNECTIONS = {f"{kind} by its flows": kind for kind in ("slow_dos", "brute_force")}
 """A switch's records show no connection opening, so there these attacks are measured in flows."""
-RECALL = 0.995
+RECALL = 0.98
+"""The last few are slow attacks that records hardly show. Reaching them would divert ordinary polling too."""
 LOWEST_DIVERT_THRESHOLD = 0.01
 
 
