@@ -155,6 +155,7 @@ class Meter:
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(-1, check=True)
     def _packet(self, packet: PacketPtr, flow_hash: cython.uint) -> cython.int:
         if packet.marks:
             self._share_ports(packet)
@@ -183,6 +184,7 @@ class Meter:
         return 0
 
     @cython.cfunc
+    @cython.exceptval(-1, check=True)
     def _tap_packet(self, slot: cython.int, flow: FlowPtr, packet: PacketPtr, forward: cython.bint) -> cython.int:
         if len(self.unscored) and self._is_own(flow):
             return 0
@@ -205,6 +207,7 @@ class Meter:
         return 0
 
     @cython.cfunc
+    @cython.exceptval(-1, check=True)
     def _start(self, packet: PacketPtr) -> cython.int:
         self._evict(self.table.victim_for_new())
         slot: cython.int = self.table.add(packet)
@@ -218,6 +221,7 @@ class Meter:
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(-1, check=True)
     def _activity(self, slot: cython.int, flow: FlowPtr) -> cython.int:
         """Where the flow's events add up until the windows get them: once a second, and not for every packet."""
         if flow.activity == NONE:
@@ -231,6 +235,7 @@ class Meter:
         return index
 
     @cython.cfunc
+    @cython.exceptval(-1, check=True)
     def _report(self, index: cython.Py_ssize_t) -> cython.int:
         activity: ActivityPtr = cython.address(self.activities[index])
         if activity.slot != NONE:
@@ -250,6 +255,7 @@ class Meter:
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(-1, check=True)
     def _evict(self, slot: cython.int) -> cython.int:
         if slot != NONE:
             self.flows_evicted += self.table.flows[slot].queue != CLOSED
@@ -257,6 +263,7 @@ class Meter:
         return 0
 
     @cython.cfunc
+    @cython.exceptval(-1, check=True)
     def _end(self, slot: cython.int) -> cython.int:
         flow: FlowPtr = cython.address(self.table.flows[slot])
         if flow.activity != NONE:
@@ -270,6 +277,7 @@ class Meter:
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(-1, check=True)
     def _export(self, slot: cython.int, flow: FlowPtr) -> cython.int:
         tap: Tap | None = self.taps
         while tap is not None:
@@ -319,6 +327,7 @@ class Meter:
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(-1, check=True)
     def _is_home(self, hi: cython.ulonglong, lo: cython.ulonglong) -> cython.bint:
         row: cython.Py_ssize_t
         for row in range(len(self.home)):  # a prefix bounds each half of the address on its own
@@ -328,6 +337,7 @@ class Meter:
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(-1, check=True)
     def _is_own(self, flow: FlowPtr) -> cython.bint:
         row: cython.Py_ssize_t
         for row in range(len(self.unscored) if flow.proto == TCP else 0):

@@ -67,6 +67,7 @@ class Walker:
         return at
 
     @cython.cfunc
+    @cython.exceptval(-1, check=True)
     def _record(self, at: cython.Py_ssize_t, available: cython.Py_ssize_t) -> cython.longlong:
         """Handle the record here if it is whole, and return its length, or as much of that as is known."""
         raise NotImplementedError
@@ -74,12 +75,18 @@ class Walker:
     @cython.cfunc
     @cython.final
     @cython.inline
+    @cython.exceptval(-1, check=True)
     def u32(self, at: cython.Py_ssize_t) -> cython.longlong:
         if self.big_endian:
             return self.decoder.u32(at)
         field: BytePtr = cython.address(self.data[at + 3]) - 3
         value: cython.uint = field[0] | field[1] << 8 | field[2] << 16 | cython.cast(cython.uint, field[3]) << 24
         return value
+
+    @cython.cfunc
+    def _copy(self, at: cython.Py_ssize_t, length: cython.Py_ssize_t) -> bytes:
+        """A slice costs the function that holds it on every call, taken or not, so it has one to itself."""
+        return bytes(self.data[at : at + length])
 
 
 @cython.final
@@ -91,13 +98,14 @@ class PcapWalker(Walker):
     header_bytes: cython.longlong
 
     @cython.cfunc
+    @cython.exceptval(-1, check=True)
     def _record(self, at: cython.Py_ssize_t, available: cython.Py_ssize_t) -> cython.longlong:
         if not self.header_bytes:
             return self._file_header(at, available)
         if available < self.header_bytes:
             return self.header_bytes
         captured: cython.longlong = self.u32(at + 8)
-        if not captured and self.u32(at) and bytes(self.data[at : at + 4]) in PCAP_MAGICS:  # files joined with cat
+        if not captured and self.u32(at) and self._copy(at, 4) in PCAP_MAGICS:  # files joined with cat
             return self._file_header(at, available)
         if not self.readable:
             self.skipped += 1
@@ -109,7 +117,7 @@ class PcapWalker(Walker):
     @cython.cfunc
     def _file_header(self, at: cython.Py_ssize_t, available: cython.Py_ssize_t) -> cython.longlong:
         if available >= 24:
-            self.big_endian, self.fraction_ns, self.header_bytes = PCAP_MAGICS[bytes(self.data[at : at + 4])]
+            self.big_endian, self.fraction_ns, self.header_bytes = PCAP_MAGICS[self._copy(at, 4)]
             self.link_type = self.u32(at + 20) & 0xFFFF  # the bits above describe checksums
             self.readable = self.link_type in LINK_TYPES
             self.link_types.add(self.link_type)
@@ -142,6 +150,7 @@ class Interface:
             at += 4 + (length + 3) // 4 * 4
 
     @cython.cfunc
+    @cython.exceptval(-1, check=True)
     def time_ns(self, units: cython.ulonglong) -> cython.longlong:
         seconds: cython.longlong = min(units // self.units_per_s, cython.cast(cython.ulonglong, LATEST_S))
         seconds = min(max(seconds + self.offset_s, 0), LATEST_S)
@@ -159,6 +168,7 @@ class PcapngWalker(Walker):
     last_ns: cython.longlong
 
     @cython.cfunc
+    @cython.exceptval(-1, check=True)
     def _record(self, at: cython.Py_ssize_t, available: cython.Py_ssize_t) -> cython.longlong:
         if available < 12:
             return 12
@@ -182,7 +192,7 @@ class PcapngWalker(Walker):
         elif kind == INTERFACE and length >= 20:
             if len(self.interfaces) == MAX_INTERFACES:
                 raise DamagedError(f"a section has more than {MAX_INTERFACES} interfaces")
-            interface = Interface(bytes(self.data[at + 8 : at + length - 4]), ">" if self.big_endian else "<")
+            interface = Interface(self._copy(at + 8, length - 12), ">" if self.big_endian else "<")
             self.interfaces.append(interface)
             self.link_types.add(interface.link_type)
         return length
@@ -194,6 +204,7 @@ class PcapngWalker(Walker):
         return self.interfaces[index]
 
     @cython.cfunc
+    @cython.exceptval(-1, check=True)
     def _packet(self, at: cython.Py_ssize_t, length: cython.longlong, kind: cython.longlong) -> cython.int:
         index: cython.longlong = self.u32(at + 8)
         if kind == OLD_PACKET:  # half of the field counts drops
