@@ -4,7 +4,7 @@ PIP = -m pip install --quiet --disable-pip-version-check -c constraints.txt
 BIN = .venv/bin
 COMPILED = setup.py $(shell grep -rl --include='*.py' '^\# cython:' agent) $(shell find agent -name '*.pxd')
 TEST_PACKAGES = gcc mosquitto iproute2 nftables ethtool openvswitch-switch nginx-light softflowd systemd \
-	mosquitto-clients openssl strace tshark qemu-user musl binutils libc6-arm64-cross libc6-armhf-cross
+	util-linux mosquitto-clients openssl strace tshark qemu-user musl binutils libc6-arm64-cross libc6-armhf-cross
 BENCH_PACKAGES = softflowd nfdump time iproute2 ethtool
 TRAIN = $(BIN)/quickthorn train $(DATA)/captures/labels.yaml --leave-out mqttset
 
@@ -36,7 +36,13 @@ wheels: .venv/ready ## Wheels for x86_64 and aarch64, in dist/
 
 bench: .venv/ready ## Time the agent and the predictor beside their peers
 	tools/install-packages $(BENCH_PACKAGES)
-	$(BIN)/python benchmarks/agent.py $(if $(wildcard $(DATA)),--real $(DATA)/captures/labels.yaml)
+ifneq ($(wildcard $(DATA)),)
+	$(BIN)/quickthorn train $(DATA)/tables/cicids2017_improved/*.gz --learner cart -o .venv/cic.qtm
+	$(BIN)/python benchmarks/agent.py --real $(DATA)/captures/labels.yaml --model .venv/cic.qtm
+else
+	$(BIN)/python benchmarks/agent.py
+endif
+	if [ "$$(id -u)" = 0 ]; then $(BIN)/python benchmarks/live.py; fi
 	$(BIN)/python benchmarks/predictor.py
 	$(BIN)/python benchmarks/collector.py
 	$(BIN)/python benchmarks/weblog.py

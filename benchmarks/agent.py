@@ -115,7 +115,7 @@ def memory_at_scale(options, scratch):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--packets", type=int, default=2_000_000)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--real", type=Path, metavar="LABELS", help="also time the benign captures of this labels file")
     parser.add_argument("--model", metavar="BUNDLE", help="also time the agent with this bundle beside the default")
     options = parser.parse_args()
