@@ -38,7 +38,7 @@ class Site:
     @cached_property
     def is_home(self) -> Callable[[str], bool]:
         """Whether an address is ours. Incidents ask about the same few addresses every second."""
-        return lru_cache(maxsize=1024)(self._is_home)
+        return lru_cache(maxsize=64)(self._is_home)
 
     def _is_home(self, address: str) -> bool:
         parsed = ip_address(address)
