@@ -5,7 +5,7 @@ BIN = .venv/bin
 COMPILED = setup.py $(shell grep -rl --include='*.py' '^\# cython:' agent) $(shell find agent -name '*.pxd')
 TEST_PACKAGES = gcc mosquitto iproute2 nftables ethtool openvswitch-switch nginx-light softflowd systemd \
 	util-linux mosquitto-clients openssl strace tshark qemu-user musl binutils libc6-arm64-cross libc6-armhf-cross
-BENCH_PACKAGES = softflowd nfdump time iproute2 ethtool
+BENCH_PACKAGES = softflowd nfdump goaccess time iproute2 ethtool
 TRAIN = $(BIN)/quickthorn train $(DATA)/captures/labels.yaml --leave-out mqttset
 
 .PHONY: demo sdn-demo test lint models wheels bench clean
@@ -39,13 +39,13 @@ bench: .venv/ready ## Time the agent and the predictor beside their peers
 ifneq ($(wildcard $(DATA)),)
 	$(BIN)/quickthorn train $(DATA)/tables/cicids2017_improved/*.gz --learner cart -o .venv/cic.qtm
 	$(BIN)/python benchmarks/agent.py --real $(DATA)/captures/labels.yaml --model .venv/cic.qtm
+	$(BIN)/python benchmarks/weblog.py $(DATA) --only speed
 else
 	$(BIN)/python benchmarks/agent.py
 endif
 	if [ "$$(id -u)" = 0 ]; then $(BIN)/python benchmarks/live.py; fi
 	$(BIN)/python benchmarks/predictor.py
 	$(BIN)/python benchmarks/collector.py
-	$(BIN)/python benchmarks/weblog.py
 
 clean:
 	rm -rf .venv .venv-demo build dist *.egg-info
