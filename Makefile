@@ -6,7 +6,8 @@ COMPILED = setup.py $(shell grep -rl --include='*.py' '^\# cython:' agent) $(she
 TEST_PACKAGES = gcc mosquitto iproute2 nftables ethtool openvswitch-switch nginx-light softflowd systemd \
 	util-linux mosquitto-clients openssl strace tshark qemu-user musl binutils libc6-arm64-cross libc6-armhf-cross
 BENCH_PACKAGES = softflowd nfdump goaccess time iproute2 ethtool
-TRAIN = $(BIN)/quickthorn train $(DATA)/captures/labels.yaml --leave-out mqttset
+# One thread, since sums in another order change the last bits of a model.
+TRAIN = OMP_NUM_THREADS=1 $(BIN)/quickthorn train $(DATA)/captures/labels.yaml --leave-out mqttset
 
 .PHONY: demo sdn-demo test lint models wheels bench clean
 
