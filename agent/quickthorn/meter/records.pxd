@@ -69,7 +69,6 @@ cdef enum:  # Flow.traits
     SYN_ACKED = 64
     HANDSHAKE = 128      # `src` echoed the sequence number of the SYN-ACK, so its address is not forged
     AWAITING = 256       # the last payload came from `src`
-    HELD = 512           # an open connection, counted in the windows named by `held_in`
 
 cdef struct Flow:  # `src` sent the first packet that we saw; "back" is the other direction
     uint64_t src_hi
@@ -99,7 +98,7 @@ cdef struct Flow:  # `src` sent the first packet that we saw; "back" is the othe
     uint16_t message_size  # payload since the client last set PSH
     uint8_t sent_flags
     uint8_t back_flags
-    uint8_t held_in
+    uint8_t held_in        # a bit for each scope whose window counts it as an open connection
     int32_t older
     int32_t newer
     uint64_t src_mac

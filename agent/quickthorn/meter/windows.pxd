@@ -20,6 +20,8 @@ cdef class HostWindows:
     cdef int add(self, FlowPtr flow, CountsPtr counts, unsigned int tick) except? -1
     cdef int release(self, FlowPtr flow) except? -1
     cdef int close_second(self, unsigned int tick, double time_s) except? -1
+    cdef inline unsigned long long _source_key(self, unsigned long long hi, unsigned long long lo) noexcept
+    cdef inline unsigned long long _target_key(self, unsigned long long hi, unsigned long long lo) noexcept
     cdef inline int _make_keys(self, FlowPtr flow) except? -1
     cdef int _find_windows(self, FlowPtr flow, unsigned int tick, int weight) except? -1
     cdef bint _lost_in_crowd(self) except? -1

@@ -26,7 +26,6 @@ from cython.cimports.quickthorn.meter.records import (
     BY_SRC,
     ENDED,
     GROUP,
-    HELD,
     NONE,
     PROVEN,
     SCOPES,
@@ -91,12 +90,11 @@ class HostWindows:
                 if holds and not flow.held_in >> scope & 1:
                     self.table.windows[self.found[scope]].levels.held += 1
                     flow.held_in |= 1 << scope
-                    flow.traits |= HELD
         return 0
 
     def release(self, flow: FlowPtr) -> cython.int:
         """The flow is no longer an open connection."""
-        if not flow.traits & HELD:
+        if not flow.held_in:
             return 0
         self._make_keys(flow)
         scope: cython.int
@@ -105,7 +103,6 @@ class HostWindows:
             if index != NONE and flow.held_in >> scope & 1 and self.table.windows[index].levels.held > 0:
                 self.table.windows[index].levels.held -= 1
         flow.held_in = 0
-        flow.traits &= ~HELD
         return 0
 
     def close_second(self, tick: cython.uint, time_s: cython.double) -> cython.int:
@@ -125,9 +122,15 @@ class HostWindows:
         self.touched_count = 0
         return 0
 
+    def _source_key(self, hi: cython.ulonglong, lo: cython.ulonglong) -> cython.ulonglong:
+        return cython.cast(cython.ulonglong, mix(mix(self.key, hi), lo))
+
+    def _target_key(self, hi: cython.ulonglong, lo: cython.ulonglong) -> cython.ulonglong:
+        return cython.cast(cython.ulonglong, mix(mix(~self.key, hi), lo))
+
     def _make_keys(self, flow: FlowPtr) -> cython.int:
-        src: cython.ulonglong = mix(mix(self.key, flow.src_hi), flow.src_lo)
-        dst: cython.ulonglong = mix(mix(~self.key, flow.dst_hi), flow.dst_lo)
+        src: cython.ulonglong = self._source_key(flow.src_hi, flow.src_lo)
+        dst: cython.ulonglong = self._target_key(flow.dst_hi, flow.dst_lo)
         service: cython.ulonglong = service_of(flow)
         self.keys[BY_SRC], self.keys[BY_DST], self.keys[BY_SRC | BY_DST] = src, dst, src + dst
         self.keys[BY_SRC | BY_SERVICE] = mix(src, service)
@@ -167,8 +170,8 @@ class HostWindows:
 
     def _credit_refusals(self, flow: FlowPtr, errors: cython.float) -> cython.int:
         """An ICMP error refuses something that went the other way between the same two hosts."""
-        src: cython.ulonglong = mix(mix(self.key, flow.dst_hi), flow.dst_lo)
-        dst: cython.ulonglong = mix(mix(~self.key, flow.src_hi), flow.src_lo)
+        src: cython.ulonglong = self._source_key(flow.dst_hi, flow.dst_lo)
+        dst: cython.ulonglong = self._target_key(flow.src_hi, flow.src_lo)
         index: cython.int = self.table.window_of(self.table.find(BY_SRC | BY_DST, src + dst))
         if index != NONE:
             self.table.windows[index].levels.now.refused += errors
